@@ -1,0 +1,51 @@
+"""The `asr` command."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from asr import __version__
+from asr.errors import UserError
+
+# Each is a module of this package with a docstring, `add_arguments(parser)` and `run(args)`.
+COMMANDS = ("run", "train", "evaluate", "transcribe", "score", "report", "manifest", "lm")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="asr", description="Train, run and score one recogniser for streaming and offline use."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"asr.cli.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    handler = logging.StreamHandler()
+    log = logging.getLogger("asr")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        args.run(args)
+    except UserError as error:
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        log.removeHandler(handler)
+    return 0
+
+
+def _fail(message: str) -> int:
+    print(f"asr: error: {message}", file=sys.stderr)
+    return 1

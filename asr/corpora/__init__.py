@@ -1,0 +1,1 @@
+"""One module per corpus or file format, each yielding manifest rows."""

@@ -1,0 +1,1 @@
+"""Audio, manifests, the tokenizer, features, augmentation and packed batches."""

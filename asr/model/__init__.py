@@ -1,0 +1,1 @@
+"""The network and the folder that stores it, in plain PyTorch."""

@@ -1,0 +1,1 @@
+"""Recipe stages and their runner."""

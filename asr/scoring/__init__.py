@@ -1,0 +1,1 @@
+"""Normalisation, error rates, significance, tables and plots."""
