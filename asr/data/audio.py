@@ -1,12 +1,14 @@
 """Audio files of any rate and channel count, as mono float32 at the rate asked for."""
 
 import logging
+import os
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import soundfile
@@ -16,10 +18,15 @@ from asr.data import sphere
 from asr.data.manifest import Utterance
 from asr.errors import UserError
 
+if TYPE_CHECKING:
+    from asr.data.ffmpeg import Block
+
 log = logging.getLogger(__name__)
 
 # A writer that cannot seek back, such as one in a pipe, declares a size at least this large.
 UNKNOWN_WAV_BYTES = 0x7FFF0000
+# Some writers count the header into the size of the data.
+WAV_HEADER_BYTES = 44
 UNKNOWN_FRAMES = 2**63 - 1
 
 
@@ -34,13 +41,17 @@ class AudioInfo(NamedTuple):
 
 
 def probe(path: str | Path) -> AudioInfo:
-    """Describe a file from its header and last sample, refusing one that is damaged or cut off."""
+    """Describe a file, refusing one that is missing, damaged or cut off.
+
+    Of WAV, FLAC, Ogg and plain SPHERE, only the header and the last sample are read.
+    """
     with _open(path) as file:
         if file is None:
-            samples, rate = _decode(path)
-            return AudioInfo(rate, samples.shape[1], len(samples))
-        if _is_truncated(file):
-            raise UserError(f"{path}: truncated audio: the file ends early; copy it again")
+            block = deque(_decode(path), maxlen=1).pop()
+            return AudioInfo(block.rate, block.samples.shape[1], block.stop)
+        if file.format == "FLAC" and file.frames:
+            file.seek(file.frames - 1)
+            file.read(1)
         return AudioInfo(file.samplerate, file.channels, file.frames)
 
 
@@ -53,19 +64,11 @@ def read_audio(
     speed: float = 1.0,
 ) -> np.ndarray:
     """Return samples [n], played `speed` times as fast. Channels are averaged by default."""
-    with _open(path) as file:
-        if file is None:
-            samples, source_rate = _decode(path)
-            samples = samples[slice(*_span(path, len(samples), source_rate, offset, duration))]
-        else:
-            source_rate = file.samplerate
-            start, stop = _span(path, file.frames, source_rate, offset, duration)
-            if start:
-                file.seek(start)
-            samples = file.read(stop - start, dtype="float32", always_2d=True)
+    samples, source_rate = read_samples(path, offset or 0, duration)
     mono = _to_mono(path, samples, channel)
     if source_rate < rate:
         _warn_of_low_rate(source_rate, rate)
+    # soxr's lower qualities save under a tenth of its time, so speed changes use the default too.
     return mono if source_rate * speed == rate else soxr.resample(mono, source_rate * speed, rate)
 
 
@@ -74,80 +77,95 @@ def read_utterance(row: Utterance, rate: int, speed: float = 1.0) -> np.ndarray:
     return read_audio(row.audio_filepath, rate, row.offset, duration, row.channel, speed)
 
 
+def read_samples(
+    path: str | Path, offset: float = 0, duration: float | None = None
+) -> tuple[np.ndarray, int]:
+    """Return samples [frames, channels] as the file holds them, and their rate."""
+    with _open(path) as file:
+        if file is None:
+            samples, rate = _decode_span(path, offset, duration)
+        else:
+            rate = file.samplerate
+            start, stop = _span(offset, duration, rate, file.frames)
+            if start:
+                file.seek(min(start, stop))
+            samples = file.read(max(stop - start, 0), dtype="float32", always_2d=True)
+    if offset and duration != 0 and not len(samples):
+        raise UserError(f"{path}: offset {offset:g} s is past the end of the audio")
+    return samples, rate
+
+
+def unshorten(path: str | Path, copy: Path) -> Path:
+    """Return a path that is quick to read: `path`, or if that is shorten SPHERE, a FLAC `copy`."""
+    header = sphere.read_header(path)
+    if not (header and header.shorten):
+        return Path(path)
+    samples, rate = read_samples(path)
+    soundfile.write(copy, (samples * 32768).astype(np.int16), rate, format="FLAC")
+    return copy
+
+
 @contextmanager
 def _open(path: str | Path) -> Iterator[soundfile.SoundFile | None]:
-    """Yield the file, or None if it is not one for libsndfile."""
+    """Yield the file, or None if libsndfile would not read it correctly."""
     try:
-        file = soundfile.SoundFile(path)
-    except soundfile.LibsndfileError:
+        file = soundfile.SoundFile(os.fsencode(path))
+    except (soundfile.LibsndfileError, TypeError):  # TypeError: a headerless `.raw` file
         yield None
         return
     with file:
         header = sphere.read_header(path) if file.format == "NIST" else None
+        # libsndfile guesses the length of an MP3 that does not state it, and stops reading there.
+        if file.format == "MP3" or file.frames == UNKNOWN_FRAMES or (header and header.shorten):
+            yield None
+            return
+        if file.frames < header.frames if header else _logs_truncation(file.extra_info):
+            raise UserError(f"{path}: truncated audio: the file ends early; copy it again")
         try:
-            yield None if file.frames == UNKNOWN_FRAMES or (header and header.shorten) else file
-        except soundfile.LibsndfileError as error:
-            raise UserError(
-                f"{path}: corrupt or truncated audio ({error.error_string}); copy the file again"
-            ) from None
+            yield file
+        except soundfile.LibsndfileError:
+            raise UserError(f"{path}: corrupt or truncated audio; copy the file again") from None
 
 
-def _is_truncated(file: soundfile.SoundFile) -> bool:
-    # libsndfile measures uncompressed audio by the file's size, and only logs the header's claim.
-    if file.format == "NIST":
-        header = sphere.read_header(file.name)
-        return header is not None and file.frames < header.frames
-    if claim := re.search(r"^ *(?:data|SSND) : (\d+) \(should be", file.extra_info, re.MULTILINE):
-        return int(claim[1]) < UNKNOWN_WAV_BYTES
-    if file.frames:
-        file.seek(file.frames - 1)
-        return not len(file.read(1, dtype="int16"))
-    return False
+def _logs_truncation(parser_log: str) -> bool:
+    """libsndfile takes whatever is left of a WAV or Ogg file for all of it, and only logs that."""
+    if sizes := re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)", parser_log):
+        return int(sizes[2]) + WAV_HEADER_BYTES < int(sizes[1]) < UNKNOWN_WAV_BYTES
+    return "Junk after the last page" in parser_log
 
 
-def _decode(path: str | Path) -> tuple[np.ndarray, int]:
-    """Return all samples [frames, channels] and their rate, through FFmpeg's libraries."""
-    import av
+def _decode(path: str | Path, from_seconds: float = 0) -> Iterable["Block"]:
+    from asr.data import ffmpeg
 
-    try:
-        header = sphere.read_header(path)
-    except OSError as error:
-        raise UserError(f"{path}: cannot read audio: {error.strerror}") from None
+    header = sphere.read_header(path)
     if not Path(path).stat().st_size:
         raise UserError(f"{path}: empty audio file (0 bytes); copy it again")
-    if header and header.shorten and not header.pcm16:
+    if not (header and header.shorten):
+        return ffmpeg.decode(path, from_seconds)
+    if not header.pcm16:
         raise UserError(
             f"{path}: mu-law shorten SPHERE is not supported; "
             "convert it with `sph2pipe -p -f wav IN OUT.wav`"
         )
-    try:
-        with Path(path).open("rb") as file, av.open(file, "r") as container:
-            if not container.streams.audio:
-                raise UserError(f"{path}: the file has no audio track")
-            stream = container.streams.audio[0]
-            to_float = av.AudioResampler("fltp")
-            blocks = [
-                block.to_ndarray()
-                for frame in container.decode(stream)
-                for block in to_float.resample(frame)
-            ]
-            samples, rate = np.concatenate(blocks, axis=1).T, stream.rate
-    except (av.FFmpegError, ValueError):
-        raise UserError(f"{path}: corrupt, or not audio in a known format") from None
-    if header and header.shorten:
-        sphere.check_samples(path, header, samples)
-    return samples, rate
+    blocks = list(ffmpeg.decode(path))
+    sphere.check_samples(path, header, np.concatenate([block.samples for block in blocks]))
+    return blocks
 
 
-def _span(
-    path: str | Path, frames: int, rate: int, offset: float | None, duration: float | None
-) -> tuple[int, int]:
-    """Return the first frame and the one after the last, clipped to the file's end."""
-    start = round((offset or 0) * rate)
-    if start and start >= frames:
-        raise UserError(
-            f"{path}: offset {offset:g} s is past the end of the audio ({frames / rate:g} s)"
-        )
+def _decode_span(path: str | Path, offset: float, duration: float | None) -> tuple[np.ndarray, int]:
+    pieces = []
+    for block in _decode(path, offset):
+        start, stop = _span(offset, duration, block.rate, UNKNOWN_FRAMES)
+        first = block.stop - len(block.samples)
+        pieces.append(block.samples[max(start - first, 0) : max(stop - first, 0)])
+        if block.stop >= stop:
+            break
+    return np.concatenate(pieces), block.rate
+
+
+def _span(offset: float, duration: float | None, rate: int, frames: int) -> tuple[int, int]:
+    """Return the first frame and the one after the last, which is at most `frames`."""
+    start = round(offset * rate)
     return start, frames if duration is None else min(frames, start + round(duration * rate))
 
 

@@ -17,22 +17,25 @@ class Header(NamedTuple):
 
 def read_header(path: str | Path) -> Header | None:
     """Return the header, or None for a file of another format."""
-    with Path(path).open("rb") as file:
-        if file.read(8) != b"NIST_1A\n":
-            return None
-        try:
+    try:
+        with Path(path).open("rb") as file:
+            if file.read(8) != b"NIST_1A\n":
+                return None
             size = int(file.read(8))
             lines = [line.split(None, 2) for line in file.read(size - 16).splitlines()]
-            fields = {line[0]: line[2] for line in lines if len(line) == 3}
-            return Header(
-                frames=int(fields[b"sample_count"]),
-                # The magic bytes decide: `sample_coding` is spelt in many ways, or absent.
-                shorten=file.read(4) == b"ajkg",
-                pcm16=int(fields.get(b"sample_n_bytes", 2)) == 2,
-                checksum=int(fields[b"sample_checksum"]) if b"sample_checksum" in fields else None,
-            )
-        except (KeyError, ValueError):
-            raise UserError(f"{path}: damaged SPHERE header; copy the file again") from None
+            magic = file.read(4)
+        fields = {line[0]: line[2] for line in lines if len(line) == 3}
+        return Header(
+            frames=int(fields[b"sample_count"]),
+            # The magic bytes decide: `sample_coding` is spelt in many ways, or absent.
+            shorten=magic == b"ajkg",
+            pcm16=int(fields.get(b"sample_n_bytes", 2)) == 2,
+            checksum=int(fields[b"sample_checksum"]) if b"sample_checksum" in fields else None,
+        )
+    except OSError as error:
+        raise UserError(f"{path}: cannot read audio: {error.strerror}") from None
+    except (KeyError, ValueError):
+        raise UserError(f"{path}: damaged SPHERE header; copy the file again") from None
 
 
 def check_samples(path: str | Path, header: Header, samples: np.ndarray) -> None:
