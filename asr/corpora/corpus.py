@@ -39,6 +39,9 @@ class DatasetConfig(Settings, frozen=True):
         """Every split that is used, once."""
         return tuple(dict.fromkeys(self.train + self.dev + self.test))
 
+    def base_url(self, publisher: str) -> str:
+        return (self.mirror or publisher).rstrip("/")
+
 
 class Dropped(NamedTuple):
     """A row of the corpus that is left out."""
@@ -67,6 +70,14 @@ class Corpus(ABC):
 
     # The corpus's usual folder name, under which it is downloaded. None if it needs no folder.
     folder: ClassVar[str | None] = None
+    # The names of its splits, if they are fixed.
+    splits: ClassVar[tuple[str, ...] | None] = None
+
+    def __post_init__(self) -> None:
+        for split in self.config.splits:
+            if self.splits and split not in self.splits:
+                choices = ", ".join(self.splits)
+                raise UserError(f"{self.config.name} has no split {split!r}; it has {choices}")
 
     @abstractmethod
     def rows(self, split: str, work: Path) -> Iterable[Row]:
