@@ -6,7 +6,8 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 
 from rich.cells import cell_len
 
@@ -48,7 +49,15 @@ class Table:
     @property
     def pages(self) -> list[list[Group]]:
         fits = cell_len(_markdown_lines(self.groups)[0]) <= TERMINAL_COLUMNS
-        return [self.groups] if fits else [self.labels + part for part in self.parts]
+        return [self.groups] if fits else [self._filled_rows(part) for part in self.parts]
+
+    def _filled_rows(self, part: list[Group]) -> list[Group]:
+        rows = zip(*(column.values for group in part for column in group.columns), strict=True)
+        filled = [any(value is not None for value in row) for row in rows]
+        return [
+            Group(g.heading, [replace(c, values=[*compress(c.values, filled)]) for c in g.columns])
+            for g in self.labels + part
+        ]
 
 
 def single(heading: str, values: Sequence[str | float | None], number_format: str = "") -> Group:

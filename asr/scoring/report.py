@@ -1,12 +1,118 @@
 """The tables, plots and page of one or several experiments."""
 
-from collections.abc import Sequence
+import base64
+import logging
+from collections.abc import Callable, Sequence
+from importlib.resources import files
 from pathlib import Path
+from typing import TypeVar
 
-from asr.files import write_text
-from asr.scoring.results import read_results
-from asr.scoring.tables import markdown
+import jinja2
+import msgspec
+
+from asr.errors import UserError
+from asr.files import atomic
+from asr.scoring import plots
+from asr.scoring.combine import Combined, combine
+from asr.scoring.formats import Table, to_csv, to_latex, to_markdown
+from asr.scoring.mistakes import Mistakes, find_mistakes
+from asr.scoring.results import SWEEP_LABELS, Result
+from asr.scoring.tables import detail_table, main_tables, markdown, separate_test_sets
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
-def write_report(exps: Sequence[Path], out: Path, baseline: str | None = None) -> None:
-    write_text(out / "wer.md", markdown(read_results(exps[0])))
+def write_report(exps: Sequence[Path], out: Path, baseline: str | None = None) -> str:
+    """Write the report's files into the folder `out`, and return its tables as Markdown."""
+    combined = combine(exps, baseline)
+    results, _ = separate_test_sets(combined.results.results)
+    tables, details = main_tables(combined.results), detail_table(results, combined.code_versions)
+    sweeps = _sweep_plots(results, list(combined.code_versions))
+    texts = {
+        f"{name}.{suffix}": spell(table)
+        for name, table in tables.items()
+        for suffix, spell in (("md", to_markdown), ("tex", to_latex), ("csv", to_csv))
+    }
+    texts["details.csv"] = to_csv(details)
+    texts["index.html"] = _page(combined, results, tables, details, sweeps)
+    _write_files(out, sweeps | {name: text.encode() for name, text in texts.items()})
+    log.info(f"Report: {out / 'index.html'}")
+    return markdown(combined.results)
+
+
+def _write_files(out: Path, contents: dict[str, bytes]) -> None:
+    for name, content in contents.items():
+        with atomic(out / name) as scratch:
+            scratch.write_bytes(content)
+
+
+def _sweep_plots(results: list[Result], systems: list[str]) -> dict[str, bytes]:
+    """Each sweep's plot as SVG and PDF, by file name."""
+    images = {}
+    for sweep in SWEEP_LABELS:
+        if points := [result for result in results if result.sweep == sweep]:
+            figure = plots.plot_sweep(sweep, points, systems)
+            for kind in "svg", "pdf":
+                images[f"sweep-{sweep}.{kind}"] = plots.render(figure, kind)
+    return images
+
+
+def _page(
+    combined: Combined,
+    results: list[Result],
+    tables: dict[str, Table],
+    details: Table,
+    sweeps: dict[str, bytes],
+) -> str:
+    gaps: list[str] = []
+    training = _training_plot(combined, gaps)
+    mistakes = _mistakes(results, gaps)
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    environment.filters["json"] = lambda v: msgspec.json.format(msgspec.json.encode(v)).decode()
+    template = (files(__package__) / "page.html").read_text(encoding="utf-8")
+    return environment.from_string(template).render(
+        combined=combined,
+        tables=tables,
+        details=details,
+        sweeps=sweeps,
+        training=training,
+        mistakes=mistakes,
+        gaps=gaps,
+    )
+
+
+def _training_plot(combined: Combined, gaps: list[str]) -> bytes | None:
+    curves = {
+        name: logged
+        for name, system in combined.results.systems.items()
+        if system.metrics and (logged := _optional(gaps, plots.read_curves, Path(system.metrics)))
+    }
+    if not curves:
+        return None
+    return plots.render(plots.plot_training(curves, list(combined.code_versions)), "svg")
+
+
+def _mistakes(results: list[Result], gaps: list[str]) -> list[tuple[Result, Mistakes]]:
+    """Of each system, test set and streaming setting, with the LM that does best there."""
+    best: dict[tuple[str, str, str], Result] = {}
+    for result in results:
+        key = (result.system, result.test_set, result.setting)
+        if result.sweep is None and (key not in best or result.score.wer < best[key].score.wer):
+            best[key] = result
+    return [(r, found) for r in best.values() if (found := _optional(gaps, find_mistakes, r))]
+
+
+def _optional(gaps: list[str], read: Callable[..., T], source: object) -> T | None:
+    """The tables need only results.json, so any other unreadable file just leaves a gap."""
+    try:
+        return read(source)
+    except (UserError, OSError) as error:
+        gap = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else str(error)
+        log.warning(f"Left out of the page: {gap}")
+        gaps.append(gap)
+        return None

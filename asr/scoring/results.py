@@ -1,5 +1,6 @@
 """`results.json`: what an experiment measured, and on which code, settings and data."""
 
+import math
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +14,11 @@ FILE_NAME = "results.json"
 FORMAT_VERSION = 1
 
 Sweep = Literal["chunk", "overlap", "left"]
+SWEEP_LABELS: dict[Sweep, str] = {
+    "chunk": "Chunk size (ms)",
+    "overlap": "Overlap (%)",
+    "left": "Left context (ms)",
+}
 
 
 class Result(msgspec.Struct, kw_only=True):
@@ -35,11 +41,24 @@ class Result(msgspec.Struct, kw_only=True):
 
     @property
     def setting(self) -> str:
-        """The streaming setting in words; empty for offline decoding."""
+        """The streaming setting in words, less the part that a sweep varies; empty if offline."""
         if self.chunk_ms is None:
             return ""
-        left = "all" if self.left_ms is None else f"{self.left_ms:g} ms"
-        return f"{self.chunk_ms:g} ms chunks, {100 * self.overlap:g}% overlap, {left} left context"
+        left = "full" if self.left_ms is None else f"{self.left_ms:g} ms"
+        parts = {
+            "chunk": f"{self.chunk_ms:g} ms chunks",
+            "overlap": f"{100 * self.overlap:g}% overlap",
+            "left": f"{left} left context",
+        }
+        return ", ".join(text for name, text in parts.items() if name != self.sweep)
+
+    @property
+    def swept_value(self) -> float:
+        """A sweep point's place on its axis; full context is infinite."""
+        if self.sweep == "overlap":
+            return 100 * self.overlap
+        length_ms = self.chunk_ms if self.sweep == "chunk" else self.left_ms
+        return math.inf if length_ms is None else length_ms
 
 
 class System(msgspec.Struct):

@@ -1,15 +1,17 @@
 """The paper's table of word error rates, and the list of results behind it."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from statistics import fmean
 
 import msgspec
 
 from asr.errors import UserError
-from asr.scoring.formats import Column, Group, Table, single, to_markdown
-from asr.scoring.results import Result, Results
+from asr.scoring.formats import Column, Group, Table, printable, single, to_markdown
+from asr.scoring.results import SWEEP_LABELS, Result, Results
 
 OFFLINE, STREAMING = "offline", "streaming"
 
@@ -32,8 +34,22 @@ class Row:
 
 
 def markdown(results: Results) -> str:
-    """The WER table, aligned for a terminal."""
-    return to_markdown(wer_table(results))
+    """The tables of `main_tables`, aligned for a terminal."""
+    return "\n".join(map(to_markdown, main_tables(results).values()))
+
+
+def main_tables(results: Results) -> dict[str, Table]:
+    """The WER table and a table for each sweep, those that have figures, by file name."""
+    separated, clashes = separate_test_sets(results.results)
+    tables = {}
+    if cells := [result for result in separated if result.sweep is None]:
+        tables["wer"] = _wer_table(cells, results.baseline)
+    for sweep, label in SWEEP_LABELS.items():
+        if points := [result for result in separated if result.sweep == sweep]:
+            tables[f"sweep-{sweep}"] = _sweep_table(points, label)
+    if clashes:
+        next(iter(tables.values())).notes.extend(clashes)
+    return tables
 
 
 def degradation(row: Row, test_set: str) -> float | None:
@@ -83,9 +99,7 @@ def separate_test_sets(results: list[Result]) -> tuple[list[Result], list[str]]:
     ], notes
 
 
-def wer_table(results: Results) -> Table:
-    separated, clashes = separate_test_sets(results.results)
-    cells = [result for result in separated if result.sweep is None]
+def _wer_table(cells: list[Result], baseline: str | None) -> Table:
     rows = _rows(cells)
     modes = [m for m in (OFFLINE, STREAMING) if any(_mode(cell) == m for cell in cells)]
     settings = list(dict.fromkeys(cell.setting for cell in cells if cell.setting))
@@ -95,16 +109,16 @@ def wer_table(results: Results) -> Table:
         labels.append(single("Setting", numbers))
     names = dict.fromkeys(cell.test_set for cell in cells)
     test_sets = [_test_set_group(rows, name, modes) for name in names]
-    gains = _werr_groups(rows, results.baseline, modes)
+    gains = _werr_groups(rows, baseline, modes)
     notes = ["Word error rates are in percent."]
     if len(modes) > 1:
         notes[0] += " Degradation (degr.) is (streaming - offline) / streaming."
     if gains:
         notes.append(
-            f"WERR is (baseline - new) / baseline, averaged over cells, against {results.baseline} "
+            f"WERR is (baseline - new) / baseline, averaged over cells, against {baseline} "
             "with the same LM."
         )
-    notes += _streaming_notes(cells, settings) + clashes
+    notes += _streaming_notes(cells, settings)
     if missing := sum(cell.score.missing for cell in cells):
         notes.append(f"Missing hypotheses, counted as deletions: {missing}.")
     pairs = [test_sets[start : start + 2] for start in range(0, len(test_sets), 2)]
@@ -145,8 +159,9 @@ def _werr_groups(rows: list[Row], baseline: str | None, modes: list[str]) -> lis
     if not baselines or len(baselines) == len(rows):
         return []
     spans = {"all": modes, STREAMING: [STREAMING]} if len(modes) > 1 else {modes[0]: modes}
+    pairs = [(r, baselines.get((r.lm, r.setting)) or baselines.get((r.lm, ""))) for r in rows]
     columns = [
-        Column(name, [werr(r, baselines.get((r.lm, r.setting)), span) for r in rows], "{:z.1f}%")
+        Column(name, [werr(row, base, span) for row, base in pairs], "{:z.1f}%")
         for name, span in spans.items()
     ]
     return [Group("WERR", columns)]
@@ -157,10 +172,8 @@ def _speed_groups(rows: list[Row], modes: list[str]) -> list[Group]:
     if STREAMING in modes:
         waits = [row.mean(STREAMING, lambda cell: cell.latency_ms) for row in rows]
         groups.append(Group("Latency", [Column("ms", waits, "{:.0f}")]))
-    if modes:
-        factors = [Column(m, [r.mean(m, lambda c: c.rtf) for r in rows], "{:.4f}") for m in modes]
-        groups.append(Group("Real-time factor", factors))
-    return groups
+    factors = [Column(m, [r.mean(m, lambda c: c.rtf) for r in rows], "{:.4f}") for m in modes]
+    return [*groups, Group("Real-time factor", factors)]
 
 
 def _streaming_notes(cells: list[Result], settings: list[str]) -> list[str]:
@@ -173,3 +186,62 @@ def _streaming_notes(cells: list[Result], settings: list[str]) -> list[str]:
         "Latency is a frame's mean wait for its chunk; the front end looks a further "
         f"{' or '.join(f'{ms:g}' for ms in lookaheads)} ms ahead.",
     ]
+
+
+def _sweep_table(points: list[Result], label: str) -> Table:
+    rows: dict[tuple[str, str, str], dict[float, float]] = defaultdict(dict)
+    for point in points:
+        rows[point.system, point.lm, point.test_set][point.swept_value] = point.score.wer
+    labels = list(map(single, ("System", "LM", "Test set"), zip(*rows, strict=True)))
+    columns = [
+        Column(tick_label(value), [row.get(value) for row in rows.values()], "{:.2f}")
+        for value in sorted({point.swept_value for point in points})
+    ]
+    note = f"Word error rates in percent. {fixed_settings(points)}".strip()
+    return Table(labels, [[Group(label, columns)]], [note])
+
+
+def tick_label(swept_value: float) -> str:
+    return "full" if swept_value == math.inf else f"{swept_value:g}"
+
+
+def fixed_settings(points: list[Result]) -> str:
+    """A sentence on what a sweep holds still, system by system where they differ."""
+    systems = defaultdict(set)
+    for point in points:
+        if point.setting:
+            systems[point.setting].add(printable(point.system))
+    if len(systems) > 1:
+        return " ".join(f"{', '.join(sorted(names))}: {held}." for held, names in systems.items())
+    return "".join(f"With {held}." for held in systems)
+
+
+def detail_table(results: list[Result], code_versions: dict[str, str]) -> Table:
+    """A row per result, sweep points included, with all that is recorded about it."""
+
+    def column(heading: str, attribute: str, number_format: str = "") -> Group:
+        return single(heading, list(map(attrgetter(attribute), results)), number_format)
+
+    labels = [column("System", "system"), column("Test set", "test_set"), column("LM", "lm")]
+    interval = [
+        Column(name, [result.score.wer_interval[end] for result in results], "{:.2f}")
+        for end, name in enumerate(("low", "high"))
+    ]
+    counts = ("words", "substitutions", "deletions", "insertions", "utterances", "missing")
+    groups = [
+        column("Sweep", "sweep"),
+        column("Chunk ms", "chunk_ms", "{:g}"),
+        column("Overlap", "overlap", "{:g}"),
+        column("Left ms", "left_ms", "{:g}"),
+        column("WER", "score.wer", "{:.2f}"),
+        Group("95% interval", interval),
+        column("CER", "score.cer", "{:.2f}"),
+        *(column(name.capitalize(), f"score.{name}", "{}") for name in counts),
+        column("Latency ms", "latency_ms", "{:g}"),
+        column("Look-ahead ms", "lookahead_ms", "{:g}"),
+        column("Real-time factor", "rtf", "{:.4f}"),
+        column("Convention", "convention"),
+        column("Data fingerprint", "data_fingerprint"),
+        single("Code version", [code_versions[result.system] for result in results]),
+    ]
+    return Table(labels, [groups])

@@ -1,0 +1,151 @@
+"""Training curves, and the paper's sweeps of chunk size, overlap and left context."""
+
+import csv
+import io
+import math
+import textwrap
+import warnings
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from asr.errors import UserError
+from asr.files import read_lines
+from asr.scoring.formats import printable
+from asr.scoring.results import SWEEP_LABELS, Result, Sweep
+from asr.scoring.tables import fixed_settings, tick_label
+
+Curves = dict[str, list[tuple[float, float]]]  # a column's name, and its (step, value) points
+
+CURVE_TITLES = {
+    "train_loss": "Training loss",
+    "train_ctc": "CTC loss",
+    "train_attention": "Attention loss",
+    "dev_wer_offline": "Dev WER (%), offline",
+    "dev_wer_streaming": "Dev WER (%), streaming",
+    "learning_rate": "Learning rate",
+    "audio_hours_per_hour": "Audio hours per hour",
+}
+_STYLE: Any = {
+    "text.parse_math": False,  # a $ in a name is a dollar sign
+    "svg.fonttype": "none",  # the viewer's fonts cover more scripts than matplotlib's
+    "svg.hashsalt": "asr",  # the same results give the same bytes
+    "pdf.fonttype": 42,  # publishers reject Type 3 fonts
+    "font.size": 9,
+    "axes.titlesize": "medium",
+    "axes.titleweight": "bold",
+    "axes.grid": True,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "grid.alpha": 0.3,
+}
+_POINTS_PER_CURVE = 1000
+_PANELS_PER_ROW = 4
+
+
+def read_curves(path: Path) -> Curves:
+    """The finite values of each plotted column of a training CSV, whose cells may be empty."""
+    curves: Curves = defaultdict(list)
+    try:
+        for row in csv.DictReader(line for _, line in read_lines(path)):
+            for name in CURVE_TITLES:
+                if row.get(name) and row["step"] and math.isfinite(value := float(row[name])):
+                    curves[name].append((float(row["step"]), value))
+    except (KeyError, ValueError, csv.Error) as error:
+        raise UserError(f"{path}: not a training log ({error})") from None
+    return curves
+
+
+@matplotlib.rc_context(_STYLE)
+def plot_training(curves: dict[str, Curves], systems: list[str]) -> Figure:
+    """A panel per logged quantity. Colours follow the order of `systems`, here and in sweeps."""
+    names = [name for name in CURVE_TITLES if any(name in logged for logged in curves.values())]
+    figure, panels = _panels([CURVE_TITLES[name] for name in names], "Step")
+    lines = {}
+    for name, axes in zip(names, panels, strict=True):
+        for system, logged in curves.items():
+            if points := logged.get(name):
+                thinned = points[:: -math.ceil(len(points) / _POINTS_PER_CURVE)]
+                style = _look(systems.index(system)) | ({"marker": ""} if len(points) > 30 else {})
+                (lines[system],) = axes.plot(*zip(*thinned, strict=True), **style)
+        axes.set_ylim(bottom=0)
+        axes.locator_params(axis="x", nbins=4, integer=True)
+    _legend(figure, lines)
+    return figure
+
+
+@matplotlib.rc_context(_STYLE)
+def plot_sweep(sweep: Sweep, results: list[Result], systems: list[str]) -> Figure:
+    """A panel per test set and LM, with a line per system. Full context is the last tick."""
+    places = list(dict.fromkeys((result.test_set, result.lm) for result in results))
+    figure, panels = _panels([f"{name}, LM: {lm}" for name, lm in places], SWEEP_LABELS[sweep])
+    ticks = _ticks({result.swept_value for result in results})
+    figure.suptitle(fixed_settings(results), size="medium", wrap=True)
+    lines = {}
+    for place, axes in zip(places, panels, strict=True):
+        points = defaultdict(list)
+        for result in results:
+            if (result.test_set, result.lm) == place:
+                points[result.system].append((ticks[result.swept_value], result.score.wer))
+        for system, own in points.items():
+            style = _look(systems.index(system))
+            (lines[system],) = axes.plot(*zip(*sorted(own), strict=True), **style)
+        axes.set_xticks(list(ticks.values()), list(map(tick_label, ticks)))
+        axes.set_ylabel("WER (%)")
+        axes.set_ylim(bottom=max(axes.get_ylim()[0], 0))
+    _legend(figure, lines)
+    return figure
+
+
+@matplotlib.rc_context(_STYLE)
+def render(figure: Figure, kind: str) -> bytes:
+    """The figure as "svg" or "pdf", without a date."""
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # SVG viewers bring their own fonts
+        date = "Date" if kind == "svg" else "CreationDate"
+        figure.savefig(file, format=kind, metadata={date: None})
+    return file.getvalue()
+
+
+def _ticks(values: set[float]) -> dict[float, float]:
+    """Each value's place on the axis; infinity stands one mean step after the largest."""
+    finite = sorted(values - {math.inf})
+    step = (finite[-1] - finite[0]) / (len(finite) - 1) if len(finite) > 1 else 1
+    return {value: min(value, max(finite, default=0) + step) for value in values}
+
+
+def _panels(titles: list[str], x_label: str) -> tuple[Figure, list[Axes]]:
+    columns = min(len(titles), _PANELS_PER_ROW)
+    rows = math.ceil(len(titles) / columns)
+    figure = Figure(figsize=(max(3.1 * columns, 4.5), 2.7 * rows), layout="constrained")
+    wrapped = [textwrap.fill(printable(title), 32) for title in titles]
+    return figure, [
+        figure.add_subplot(rows, columns, number, title=title, xlabel=x_label)
+        for number, title in enumerate(wrapped, 1)
+    ]
+
+
+def _look(number: int) -> dict[str, Any]:
+    """There are ten colours; markers tell lines apart in black and white too."""
+    return {
+        "color": f"C{number}",
+        "marker": "os^DvPX"[number % 7],
+        "markersize": 4,
+        "linestyle": ("-", "--", ":")[number // 10 % 3],
+        "linewidth": 1.3,
+        "clip_on": False,  # a WER of zero sits on the axis
+    }
+
+
+def _legend(figure: Figure, lines: dict[str, Line2D]) -> None:
+    names = [printable(name) for name in lines]
+    entry_inches = 0.6 + 0.075 * max(map(len, names))
+    columns = max(1, int(figure.get_figwidth() / entry_inches))
+    figure.set_figheight(figure.get_figheight() + 0.2 * (1 + math.ceil(len(names) / columns)))
+    figure.legend(lines.values(), names, loc="outside lower center", ncols=columns, frameon=False)
