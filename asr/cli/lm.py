@@ -1,0 +1,27 @@
+"""Estimate a word n-gram language model from text."""
+
+import argparse
+from pathlib import Path
+
+from asr.errors import UserError
+from asr.files import read_lines
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "text", type=Path, metavar="TEXT", help="one sentence per line, without ids; may be .gz"
+    )
+    parser.add_argument("out", type=Path, metavar="OUT.arpa", help="gzipped if named .arpa.gz")
+    parser.add_argument("--order", type=int, default=4, metavar="N", help="2 to 6 (default: 4)")
+
+
+def run(args: argparse.Namespace) -> None:
+    from asr.lm.kneser_ney import estimate
+
+    # The name also keeps swapped arguments from overwriting the text.
+    if not args.out.name.lower().endswith((".arpa", ".arpa.gz")):
+        raise UserError(f"{args.out}: the output is an ARPA file; name it .arpa or .arpa.gz")
+    _, first = next(read_lines(args.text), (0, ""))
+    if first.startswith(('{"', "\\data\\")):
+        raise UserError(f"{args.text}: a manifest or a model, not text; give one sentence per line")
+    estimate((line for _, line in read_lines(args.text)), args.out, args.order)

@@ -1,0 +1,89 @@
+"""CTC prefix beam search with shallow fusion of a word n-gram LM."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from asr.errors import UserError
+from asr.lm.ngram import NgramLM
+from asr.search.greedy import GreedyBeam
+from asr.search.hypothesis import Hypothesis
+
+MAX_BEAM = 10_000
+
+
+class Beam(Protocol):
+    """The search through one utterance or stream."""
+
+    def advance(self, log_probs: np.ndarray) -> None:
+        """Take the next frames, float32 [frames, vocabulary]. How they are cut up is immaterial."""
+
+    def best(self) -> Hypothesis:
+        """The text so far. Its `lm` leaves out the last word, if that may still grow."""
+
+    def finish(self, n_best: int = 1) -> list[Hypothesis]:
+        """Score the last word and the sentence's end. Gives 1 to `n_best` texts, best first."""
+
+
+class PrefixSearch:
+    """A search over SentencePiece `pieces`, of which the first three are blank, <unk> and </s>.
+
+    A text scores `acoustic + lm_weight * (lm - letter_cost * letters of unknown words)
+    + word_bonus * words`. With `beam=1` and no LM, it is best-path decoding.
+
+    Each frame offers its `max_tokens` likeliest tokens, if within `token_margin` of the best. A
+    prefix takes one only if their shortfalls from the best prefix and token add up to no more than
+    `beam_margin`. Rival readings are given up once they are one to two `settle_frames` old.
+    """
+
+    def __init__(
+        self,
+        pieces: Sequence[str],
+        beam: int = 50,
+        lm: NgramLM | None = None,
+        lm_weight: float = 0.5,
+        word_bonus: float = 0.0,
+        *,
+        letter_cost: float = 2.5,
+        max_tokens: int = 10,
+        token_margin: float = 7.0,
+        beam_margin: float = 12.0,
+        settle_frames: int = 500,
+    ) -> None:
+        if not 1 <= beam <= MAX_BEAM:
+            raise UserError(f"a beam of {beam} is impossible; choose 1 to {MAX_BEAM}")
+        if not (0 <= lm_weight < math.inf and math.isfinite(word_bonus)):
+            raise UserError(
+                f"LM weight {lm_weight} with word bonus {word_bonus} is impossible; "
+                "give finite numbers, and a weight of 0 or more"
+            )
+        pieces = tuple(pieces)
+        self._start: Callable[[], Beam] = partial(GreedyBeam, pieces)
+        if lm is not None:
+            lm.check_pieces(pieces)
+        if beam > 1 or lm is not None:
+            from asr.search import prefix_beam  # numba is slow to import
+
+            rules = prefix_beam.Rules(
+                beam=beam,
+                max_tokens=min(max_tokens, len(pieces)),
+                token_margin=token_margin,
+                beam_margin=beam_margin,
+                settle_frames=settle_frames,
+                lm_weight=lm_weight,
+                word_bonus=word_bonus,
+                letter_cost=letter_cost,
+            )
+            self._start = partial(prefix_beam.PrefixBeam, prefix_beam.Tables(pieces, lm, rules))
+
+    def start(self) -> Beam:
+        return self._start()
+
+    def decode(self, log_probs: np.ndarray, n_best: int = 1) -> list[Hypothesis]:
+        """The best texts of a whole utterance, from float32 [frames, vocabulary]."""
+        beam = self.start()
+        beam.advance(log_probs)
+        return beam.finish(n_best)

@@ -1,0 +1,61 @@
+"""What a search returns, and how timed tokens become timed words."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+BLANK = 0
+FIRST_TEXT_TOKEN = 3  # <unk> and </s> come before it, and are never emitted
+WORD_START = "▁"
+
+# A token id, its first frame, the frame after its last, and its highest log-probability in them.
+TimedToken = tuple[int, int, int, float]
+
+
+@dataclass(frozen=True, slots=True)
+class TimedWord:
+    text: str
+    start_frame: int
+    end_frame: int  # exclusive
+    confidence: float  # the peak probability of its least certain token
+
+
+@dataclass(frozen=True, slots=True)
+class Hypothesis:
+    words: tuple[TimedWord, ...]
+    score: float  # what the search ranks by
+    acoustic: float  # the CTC log-probability, over the alignments that the search kept
+    lm: float  # the n-gram log-probability, natural and unweighted
+
+    @property
+    def text(self) -> str:
+        return " ".join([word.text for word in self.words])
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    """Words so far, of which the last may still grow."""
+
+    pieces: Sequence[str]
+    words: tuple[TimedWord, ...] = ()
+    in_word: bool = False
+
+    def extended(self, tokens: Iterable[TimedToken]) -> "Transcript":
+        words: list[TimedWord] = []
+        kept, text, first, last, confidence = self.words, "", 0, 0, 1.0
+        if self.in_word:
+            kept, word = kept[:-1], kept[-1]
+            text, first, last = word.text, word.start_frame, word.end_frame
+            confidence = word.confidence
+        for token, start, end, peak in tokens:
+            piece = self.pieces[token]
+            if piece[0] == WORD_START:
+                if text:
+                    words.append(TimedWord(text, first, last, confidence))
+                text, piece = "", piece[1:]
+            if not text:
+                first, confidence = start, 1.0
+            text, last, confidence = text + piece, end, min(confidence, math.exp(peak))
+        if text:
+            words.append(TimedWord(text, first, last, confidence))
+        return Transcript(self.pieces, kept + tuple(words), bool(text))
