@@ -9,11 +9,15 @@ import jiwer
 # A reference word and the word heard in its place. An insertion or deletion has "" on one side.
 Pair = tuple[str, str]
 
+_CURLY = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}
+
 
 def canonical(
     text: str, normalise: Callable[[str], str] | None = None, case_sensitive: bool = False
 ) -> str:
-    """The text as it is compared: normalised, with composed accents and single spaces."""
+    """The text as it is compared: straight quotes, composed accents and single spaces."""
+    for curly, straight in _CURLY.items():
+        text = text.replace(curly, straight)
     if normalise:
         text = normalise(text)
     if not case_sensitive:
@@ -38,9 +42,13 @@ def align(reference: Sequence[str], hypothesis: Sequence[str]) -> Iterator[Pair]
         )
 
 
+class _OneSentence(jiwer.Compose):
+    """Replaces jiwer's own splitting, so that the tokens are exactly the caller's."""
+
+    def __call__(self, tokens: list[str]) -> list[list[str]]:
+        return [tokens]
+
+
 def _process(reference: Sequence[str], hypothesis: Sequence[str]) -> jiwer.WordOutput:
-    return jiwer.process_words(list(reference), list(hypothesis), _ONE_SENTENCE, _ONE_SENTENCE)
-
-
-# Replaces jiwer's own splitting, so that the tokens are exactly the caller's.
-_ONE_SENTENCE = jiwer.Compose([lambda tokens: [tokens]])
+    as_given = _OneSentence([])
+    return jiwer.process_words(list(reference), list(hypothesis), as_given, as_given)

@@ -27,7 +27,7 @@ def combine(exps: Sequence[Path], baseline: str | None) -> Combined:
     clash = len(set(every_name)) < len(every_name)
     versions = ", ".join(dict.fromkeys(part.code_version for part in loaded.values()))
     merged = Results(code_version=versions, systems={}, baseline=baseline, results=[])
-    code_versions = {}
+    code_versions: dict[str, str] = {}
     for label, (folder, part) in zip(labels, loaded.items(), strict=True):
         names = {n: f"{label}/{n}" if clash else n for n in _system_names(part)}
         code_versions |= dict.fromkeys(names.values(), part.code_version)

@@ -71,11 +71,16 @@ def printable(text: str) -> str:
 
 def to_markdown(table: Table) -> str:
     tables = ["\n".join(_markdown_lines(page)) for page in table.pages]
-    notes = [
-        textwrap.fill(f"- {_markdown_text(note)}", TERMINAL_COLUMNS, subsequent_indent="  ")
-        for note in table.notes
-    ]
-    return "\n\n".join([*tables, "\n".join(notes)]).rstrip() + "\n"
+    return "\n\n".join([*tables, "\n".join(map(_markdown_note, table.notes))]).rstrip() + "\n"
+
+
+def _markdown_note(note: str) -> str:
+    width = TERMINAL_COLUMNS - 3  # leaves room for the bullet and one backslash
+    lines = textwrap.wrap(
+        _markdown_text(note), width, break_long_words=False, break_on_hyphens=False
+    )
+    # At a line's start, these would open a heading or a list.
+    return "- " + "\n  ".join(re.sub(r"^(\d+(?=[.)] )|(?=[-+#=]))", r"\1\\", x) for x in lines)
 
 
 def _markdown_lines(groups: list[Group]) -> list[str]:

@@ -71,8 +71,7 @@ def plot_training(curves: dict[str, Curves], systems: list[str]) -> Figure:
         for system, logged in curves.items():
             if points := logged.get(name):
                 thinned = points[:: -math.ceil(len(points) / _POINTS_PER_CURVE)]
-                style = _look(systems.index(system)) | ({"marker": ""} if len(points) > 30 else {})
-                (lines[system],) = axes.plot(*zip(*thinned, strict=True), **style)
+                lines[system] = _draw(axes, thinned, systems.index(system))
         axes.set_ylim(bottom=0)
         axes.locator_params(axis="x", nbins=4, integer=True)
     _legend(figure, lines)
@@ -83,9 +82,10 @@ def plot_training(curves: dict[str, Curves], systems: list[str]) -> Figure:
 def plot_sweep(sweep: Sweep, results: list[Result], systems: list[str]) -> Figure:
     """A panel per test set and LM, with a line per system. Full context is the last tick."""
     places = list(dict.fromkeys((result.test_set, result.lm) for result in results))
-    figure, panels = _panels([f"{name}, LM: {lm}" for name, lm in places], SWEEP_LABELS[sweep])
+    titles = [f"{_fill(name, 32)}\n{_fill(f'LM: {lm}', 32)}" for name, lm in places]
+    figure, panels = _panels(titles, SWEEP_LABELS[sweep])
     ticks = _ticks({result.swept_value for result in results})
-    figure.suptitle(fixed_settings(results), size="medium", wrap=True)
+    figure.suptitle(_fill(fixed_settings(results), int(13 * figure.get_figwidth())), size="medium")
     lines = {}
     for place, axes in zip(places, panels, strict=True):
         points = defaultdict(list)
@@ -93,8 +93,7 @@ def plot_sweep(sweep: Sweep, results: list[Result], systems: list[str]) -> Figur
             if (result.test_set, result.lm) == place:
                 points[result.system].append((ticks[result.swept_value], result.score.wer))
         for system, own in points.items():
-            style = _look(systems.index(system))
-            (lines[system],) = axes.plot(*zip(*sorted(own), strict=True), **style)
+            lines[system] = _draw(axes, sorted(own), systems.index(system))
         axes.set_xticks(list(ticks.values()), list(map(tick_label, ticks)))
         axes.set_ylabel("WER (%)")
         axes.set_ylim(bottom=max(axes.get_ylim()[0], 0))
@@ -120,27 +119,31 @@ def _ticks(values: set[float]) -> dict[float, float]:
     return {value: min(value, max(finite, default=0) + step) for value in values}
 
 
+def _fill(text: str, characters: int) -> str:
+    return textwrap.fill(printable(text), characters)
+
+
 def _panels(titles: list[str], x_label: str) -> tuple[Figure, list[Axes]]:
     columns = min(len(titles), _PANELS_PER_ROW)
     rows = math.ceil(len(titles) / columns)
     figure = Figure(figsize=(max(3.1 * columns, 4.5), 2.7 * rows), layout="constrained")
-    wrapped = [textwrap.fill(printable(title), 32) for title in titles]
     return figure, [
         figure.add_subplot(rows, columns, number, title=title, xlabel=x_label)
-        for number, title in enumerate(wrapped, 1)
+        for number, title in enumerate(titles, 1)
     ]
 
 
-def _look(number: int) -> dict[str, Any]:
-    """There are ten colours; markers tell lines apart in black and white too."""
-    return {
-        "color": f"C{number}",
-        "marker": "os^DvPX"[number % 7],
-        "markersize": 4,
-        "linestyle": ("-", "--", ":")[number // 10 % 3],
-        "linewidth": 1.3,
-        "clip_on": False,  # a WER of zero sits on the axis
-    }
+def _draw(axes: Axes, points: list[tuple[float, float]], number: int) -> Line2D:
+    """There are ten colours; markers tell short lines apart in black and white too."""
+    return axes.plot(
+        *zip(*points, strict=True),
+        color=f"C{number}",
+        marker="os^DvPX"[number % 7] if len(points) <= 30 else "",
+        markersize=4,
+        linestyle=("-", "--", ":")[number // 10 % 3],
+        linewidth=1.3,
+        clip_on=False,  # a WER of zero sits on the axis
+    )[0]
 
 
 def _legend(figure: Figure, lines: dict[str, Line2D]) -> None:

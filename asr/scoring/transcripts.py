@@ -1,15 +1,18 @@
 """Reading references and hypotheses: Kaldi text, sclite's trn and JSON Lines."""
 
+import json
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from asr.data.manifest import Ids
 from asr.errors import UserError
 from asr.files import read_lines
+from asr.settings import NonNegative
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +36,9 @@ class Transcript(NamedTuple):
 
 
 class _JsonRow(msgspec.Struct):
-    id: str | int = ""
+    id: str | int | None = None
     audio_filepath: str = ""
+    offset: NonNegative | None = None
     speaker: str | int | None = None
     text: str | None = None
     reference: str | None = None  # our hypothesis files keep it beside `text`
@@ -92,21 +96,30 @@ def _parse(path: Path, preferred_field: str) -> Iterator[Transcript]:
         raise UserError(f"{path}: {suffix} files cannot be scored; {_FORMATS}")
     stripped = ((number, line.strip()) for number, line in read_lines(path))
     lines = [(number, line) for number, line in stripped if not line.startswith((";;", "# "))]
-    if suffix in (".json", ".jsonl") or _mostly(re.match(r'\{\s*"', line) for _, line in lines):
-        return (_json_row(path, number, line, preferred_field) for number, line in lines)
+    objects = sum(bool(re.match(r'\{\s*"', line)) for _, line in lines)
+    if suffix in (".json", ".jsonl") or 2 * objects > len(lines):
+        ids = Ids()
+        return (_json_row(path, number, line, preferred_field, ids) for number, line in lines)
     # Kaldi text may end in "(laughs)", but not in another such word on most lines.
     endings = {match[1] for _, line in lines if (match := _TRN_ID.search(line))}
     if suffix == ".trn" or 2 * len(endings) > len(lines):
         return (_trn_row(path, number, line) for number, line in lines)
-    has_header = bool(lines and _HEADER.fullmatch(lines[0][1]))
-    return (_kaldi_row(number, line) for number, line in lines[has_header:])
+    if suffix == ".tsv":
+        lines = [(number, "\t".join(map(_unquoted, line.split("\t")))) for number, line in lines]
+    # A header ends whatever title stands above it.
+    start = next((n for n, (_, line) in enumerate(lines[:5], 1) if _HEADER.fullmatch(line)), 0)
+    return (_kaldi_row(path, number, line) for number, line in lines[start:] if line.strip())
 
 
-def _mostly(matches: Iterable[object]) -> bool:
-    return sum(1 if match else -1 for match in matches) > 0
+def _unquoted(cell: str) -> str:
+    """Undo a spreadsheet's quoting. The csv module would also strip quotes that are text."""
+    quoted = re.fullmatch(r'"((?:[^"]|"")*)"', cell)
+    return quoted[1].replace('""', '"') if quoted else cell
 
 
-def _kaldi_row(number: int, line: str) -> Transcript:
+def _kaldi_row(path: Path, number: int, line: str) -> Transcript:
+    if sum(bool(cell.strip()) for cell in line.split("\t")) > 2:
+        raise UserError(f"{path}:{number}: more than two columns; keep only the id and the text")
     id, *text = line.split(maxsplit=1)
     return Transcript(id, "".join(text), number)
 
@@ -118,14 +131,14 @@ def _trn_row(path: Path, number: int, line: str) -> Transcript:
     return Transcript(match[1], line[: match.start()], number)
 
 
-def _json_row(path: Path, number: int, line: str, preferred_field: str) -> Transcript:
+def _json_row(path: Path, number: int, line: str, preferred_field: str, ids: Ids) -> Transcript:
     try:
-        row = msgspec.json.decode(line, type=_JsonRow)
-    except msgspec.DecodeError as error:
+        row = msgspec.convert(json.loads(line), _JsonRow)  # NeMo writes NaN, which only json reads
+    except ValueError as error:
         raise UserError(f"{path}:{number}: {error}; write one JSON object on each line") from None
     text = getattr(row, preferred_field)
     text = row.text if text is None else text
-    if text is None or row.id == row.audio_filepath == "":
+    if text is None or (row.id in (None, "") and not row.audio_filepath):
         raise UserError(f"{path}:{number}: a row needs `text`, and `id` or `audio_filepath`")
-    id = str(row.id) or f"{Path(row.audio_filepath).stem}-{number}"  # as read_manifest names it
+    id = ids.claim(f"{path}:{number}", row.id, row.audio_filepath, row.offset)
     return Transcript(id, text, number, None if row.speaker is None else str(row.speaker))
