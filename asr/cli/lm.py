@@ -1,6 +1,7 @@
 """Estimate a word n-gram language model from text."""
 
 import argparse
+import unicodedata
 from pathlib import Path
 
 from asr.errors import UserError
@@ -24,4 +25,5 @@ def run(args: argparse.Namespace) -> None:
     _, first = next(read_lines(args.text), (0, ""))
     if first.startswith(('{"', "\\data\\")):
         raise UserError(f"{args.text}: a manifest or a model, not text; give one sentence per line")
-    estimate((line for _, line in read_lines(args.text)), args.out, args.order)
+    sentences = (unicodedata.normalize("NFC", line) for _, line in read_lines(args.text))
+    estimate(sentences, args.out, args.order)

@@ -18,12 +18,14 @@ OUTSIDE, ROOT = range(2)  # lexicon nodes: no known word starts so; nothing is s
 NO_LINK = -1
 CONTEXT_WORDS = 5
 _SPACE = 32
+_LM_FLOOR = -30.0  # for a word: LMs of closed vocabulary give unknown ones 10 ** -100
 
 RULES = np.dtype(
     [
         ("lm_weight", "f8"),
         ("word_bonus", "f8"),
         ("letter_cost", "f8"),
+        ("prepaid", "f8"),  # how much of an unknown word's letter costs <unk> already includes
         ("beam_margin", "f8"),
         ("context_words", "i8"),  # 0 without an LM
     ]
@@ -363,7 +365,8 @@ def _word_score(prefix: Any, rules: Any, lexicon: np.ndarray) -> float:
 def _fuse(log_prob: float, unknown_letters: int, rules: Any) -> float:
     if rules.lm_weight == 0:
         return rules.word_bonus
-    return rules.lm_weight * (log_prob - rules.letter_cost * unknown_letters) + rules.word_bonus
+    spelling = max(rules.letter_cost * unknown_letters - rules.prepaid, 0.0)
+    return rules.lm_weight * (max(log_prob, _LM_FLOOR) - spelling) + rules.word_bonus
 
 
 @_helper

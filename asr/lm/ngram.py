@@ -53,7 +53,7 @@ class NgramLM:
         self._kenlm = require_kenlm()
         with _unpacked(self.path) as file:
             self._model = self._load(file)
-            listed = _binary_words(file) if _is_binary(file) else read_words(file)
+            listed = _binary_words(file) if _is_binary(file) else read_words(self.path)
         if not listed:
             raise UserError(f"{path}: it lacks its word list; rerun build_binary without -v")
         self.order: int = self._model.order

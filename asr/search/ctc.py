@@ -31,8 +31,9 @@ class Beam(Protocol):
 class PrefixSearch:
     """A search over SentencePiece `pieces`, of which the first three are blank, <unk> and </s>.
 
-    A text scores `acoustic + lm_weight * (lm - letter_cost * letters of unknown words)
-    + word_bonus * words`. With `beam=1` and no LM, it is best-path decoding.
+    A text scores `acoustic + lm_weight * (lm - spelling) + word_bonus * words`, where each unknown
+    word adds `max(0, letter_cost * letters - ln(words of the LM))` to `spelling`. With `beam=1` and
+    no LM, this is best-path decoding.
 
     Each frame offers its `max_tokens` likeliest tokens, if within `token_margin` of the best. A
     prefix takes one only if their shortfalls from the best prefix and token add up to no more than

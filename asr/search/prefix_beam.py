@@ -1,7 +1,9 @@
 """One stream's prefix beam search: its arrays, and the kernel's questions to the LM."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -45,9 +47,11 @@ class Tables:
         self.lm, self.rules = lm, rules
         self.context_words = lm.order - 1 if lm else 0
         self.lm_weight = rules.lm_weight if lm else 0.0
-        settings = (self.lm_weight, rules.word_bonus, rules.letter_cost, rules.beam_margin)
+        # Kneser-Ney prices <unk> as one choice among the LM's words, which a short spelling equals.
+        prepaid = math.log(len(lm.words)) if lm else 0.0
+        fusion = (self.lm_weight, rules.word_bonus, rules.letter_cost, prepaid)
         self.for_kernel = (
-            np.array([(*settings, self.context_words)], kernel.RULES),
+            np.array([(*fusion, rules.beam_margin, self.context_words)], kernel.RULES),
             *_spellings(self.pieces),
             lm.lexicon if lm else build_lexicon(MARKERS, np.zeros(len(MARKERS))),
             lm.memo if lm else np.zeros(1, MEMO),
@@ -89,8 +93,7 @@ class PrefixBeam:
 
     def finish(self, n_best: int = 1) -> list[Hypothesis]:
         # After the closing frame all prefixes end alike, so each text is one prefix.
-        prefixes = np.empty_like(self._prefixes)
-        prefixes.view(np.uint8)[:] = self._prefixes.view(np.uint8)
+        prefixes = self._prefixes.copy()
         prefixes = prefixes[: self._run(_CLOSING_FRAME, prefixes)[0]]
         ends = np.zeros(len(prefixes))
         if lm := self._tables.lm:
@@ -138,7 +141,8 @@ class PrefixBeam:
         return links[_TIMED_TOKEN].tolist()
 
     def _hypothesis(self, prefix: np.void, score: float, lm: float) -> Hypothesis:
-        tokens = [*self._tokens_up_to(int(prefix["link"])), prefix.item()[:4]]
+        last = cast(TimedToken, prefix.item()[: len(_TIMED_TOKEN)])
+        tokens = [*self._tokens_up_to(int(prefix["link"])), last]
         words = self._settled.extended(tokens).words
         return Hypothesis(words, float(score), float(prefix["acoustic"]), float(lm))
 

@@ -9,9 +9,9 @@ from asr.lm.kneser_ney import estimate
 
 
 def test_text_as_people_save_it_gives_the_clean_model(tmp_path):
-    estimate(["GO ON", "STOP NOW"], tmp_path / "clean.arpa", order=3)
+    estimate(["GO ON", "STOP CAFÉ"], tmp_path / "clean.arpa", order=3)
     text = tmp_path / "text.gz"
-    text.write_bytes(gzip.compress("\ufeffGO \t ON \r\n\r\nSTOP\u00a0NOW".encode()))
+    text.write_bytes(gzip.compress("\ufeffGO \t ON \r\n\r\nSTOP\u00a0CAFE\u0301".encode()))
     assert main(["lm", str(text), str(tmp_path / "lm.arpa"), "--order", "3"]) == 0
     assert (tmp_path / "lm.arpa").read_bytes() == (tmp_path / "clean.arpa").read_bytes()
 

@@ -1,4 +1,5 @@
 import math
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -81,8 +82,9 @@ def test_equals_exhaustive_enumeration_and_kenlm(frames, order, tmp_path):
     for h in found:
         words = h.text.split()
         ngram = model.score(h.text) * math.log(10) if lm else 0
-        unknown = sum(len(word) for word in words if word not in model) if lm else 0
-        total = expected[h.text] + 0.7 * (ngram - 1.5 * unknown) + 0.3 * len(words)
+        unknown = [word for word in words if lm and word not in model]
+        spelling = sum(max(0, 1.5 * len(word) - math.log(len(lm.words))) for word in unknown)
+        total = expected[h.text] + 0.7 * (ngram - spelling) + 0.3 * len(words)
         assert (h.acoustic, h.lm, h.score) == pytest.approx((expected[h.text], ngram, total), 1e-5)
 
 
@@ -156,6 +158,14 @@ def test_a_clearly_spoken_unknown_word_survives(lm, word, weight, beam):
     assert PrefixSearch(LETTERS, beam, lm, weight).decode(spoken(text))[0].text == text
 
 
+def test_an_unknown_word_survives_an_lm_that_rules_it_out(lm, tmp_path):
+    (tmp_path / "closed.arpa").write_text(re.sub(r"\S+\t<unk>", "-99\t<unk>", lm.path.read_text()))
+    search = PrefixSearch(LETTERS, lm=NgramLM(tmp_path / "closed.arpa"))
+    [found] = search.decode(spoken("THE FOX SAT"))
+    assert found.text == "THE FOX SAT"
+    assert found.lm < -99 * math.log(10) < found.score / 0.5
+
+
 @SEARCHES
 def test_words_have_times_and_confidences(lm, beam, fused):
     search = PrefixSearch(LETTERS, beam, lm if fused else None)
@@ -192,9 +202,9 @@ def test_a_diverged_or_untrained_model_still_gets_a_result(lm, beam, fused, valu
 
 
 def test_a_long_stream_stays_accurate_and_keeps_only_its_words(lm):
-    # The doubt is never resolved, and is worth less than the acoustic lead of the wrong "CAT".
+    # Nothing resolves the first word. If kept, its variants would crowd "MAT" out of the beam.
     doubts = {"?": {"C": 0.6, "M": 0.4}, "!": {"X": 0.501, "Z": 0.499}}
-    sentence = spoken("!OQ THE CAT SAT ON THE ?AT " + "_" * 200, doubts)
+    sentence = spoken("!OQ THE CAT SAT ON THE MAT " + "_" * 200, doubts)
     stream = PrefixSearch(LETTERS, lm=lm).start()
     stream.advance(np.tile(sentence, (10, 1)))
     tracemalloc.start()
@@ -202,9 +212,10 @@ def test_a_long_stream_stays_accurate_and_keeps_only_its_words(lm):
         stream.advance(sentence)
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
+    stream.advance(spoken("XOQ THE CAT SAT ON THE ?AT", doubts))
     [found] = stream.finish()
-    assert found.text == " ".join(["XOQ THE CAT SAT ON THE MAT"] * 410)
-    assert found.words[-7].start_frame == 409 * len(sentence)
+    assert found.text == " ".join(["XOQ THE CAT SAT ON THE MAT"] * 411)
+    assert found.words[-7].start_frame == 410 * len(sentence)
     assert held < 300 * len(found.words)
 
 
