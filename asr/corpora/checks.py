@@ -67,20 +67,17 @@ def _probe(path: str) -> AudioInfo | str:
 
 
 def _misfit(row: Utterance, info: AudioInfo) -> str | None:
-    seconds = info.frames / info.rate
     if row.channel is not None and not 0 <= row.channel < info.channels:
         return f"{row.audio_filepath}: has no channel {row.channel}, counting from 0"
     if row.offset is not None:
         end = row.offset + row.duration
-        if row.offset >= seconds or end > seconds + OVERSHOOT_SECONDS:
-            return f"{row.audio_filepath}: ends at {seconds:.2f} s, but the segment at {end:.2f} s"
+        if row.offset >= info.seconds or end > info.seconds + OVERSHOOT_SECONDS:
+            return f"{row.audio_filepath}: ends at {info.seconds:g} s, but the segment at {end:g} s"
     return None
 
 
 def _completed(row: Utterance, info: AudioInfo) -> Utterance:
-    seconds = info.frames / info.rate
-    if row.offset is not None:
-        seconds = min(row.duration, seconds - row.offset)
+    seconds = info.seconds if row.offset is None else min(row.duration, info.seconds - row.offset)
     return msgspec.structs.replace(row, duration=round(seconds, 7), text=single_spaced(row.text))
 
 

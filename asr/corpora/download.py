@@ -8,6 +8,7 @@ import math
 import shutil
 import ssl
 import tarfile
+import tempfile
 import time
 import urllib.error
 import urllib.request
@@ -20,7 +21,7 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from asr.errors import UserError
-from asr.files import remove
+from asr.files import read_lines, remove
 from asr.progress import track
 
 log = logging.getLogger(__name__)
@@ -54,12 +55,18 @@ def fetch(remote: Remote, path: Path) -> Path:
     return path
 
 
+def fetch_lines(url: str) -> list[str]:
+    """The lines of a small listing, which is not kept."""
+    with tempfile.TemporaryDirectory() as folder:
+        return [line for _, line in read_lines(fetch(Remote(url), Path(folder, "listing")))]
+
+
 def unpack(remote: Remote, inner: str, folder: Path) -> None:
     """Download a tar archive and make `folder` of its folder `inner`, unless `folder` is there."""
-    if _is_filled(folder):
+    if is_filled(folder):
         return
     with _lock(folder):
-        if _is_filled(folder):
+        if is_filled(folder):
             return
         archive = fetch(remote, folder.with_name(remote.name))
         require_space(folder.parent, archive.stat().st_size)
@@ -78,6 +85,10 @@ def unpack(remote: Remote, inner: str, folder: Path) -> None:
         finally:
             remove(scratch)
         archive.unlink()
+
+
+def is_filled(folder: Path) -> bool:
+    return folder.is_dir() and any(folder.iterdir())
 
 
 def bytes_to_fetch(remote: Remote, path: Path) -> int:
@@ -158,9 +169,10 @@ def _extract(archive: Path, folder: Path) -> None:
             path = PurePosixPath(member.name)
             if path.is_absolute() or ".." in path.parts:
                 raise tarfile.TarError(f"{member.name!r} would escape the folder")
-            if not (member.isfile() or member.isdir()):
-                raise tarfile.TarError(f"{member.name!r} is neither a file nor a folder")
-            tar.extract(member, folder, filter="data")
+            if member.isfile() or member.isdir():
+                tar.extract(member, folder, filter="data")
+            else:
+                log.warning("%s: skipped %r, which is a link or a device", archive, member.name)
         # gzip compares its own checksum only at the very end, which tarfile does not reach.
         while tar.fileobj.read(BLOCK_BYTES):
             pass
@@ -183,7 +195,3 @@ def _partial(path: Path) -> Path:
 
 def _size(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
-
-
-def _is_filled(folder: Path) -> bool:
-    return folder.is_dir() and any(folder.iterdir())

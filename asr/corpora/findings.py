@@ -27,6 +27,7 @@ class Findings:
     name: str
     checked: Checked
     known: Known | None
+    trained: bool
     held_out: bool
 
     @cached_property
@@ -48,9 +49,9 @@ class Findings:
 
 def report(splits: list[Findings], lm_note: str | None, out: Path) -> None:
     """Write REPORT.md and dropped.txt, and log their gist."""
-    trained = (row for split in splits if not split.held_out for row in split.checked.rows)
+    trained = (row for split in splits if split.trained for row in split.checked.rows)
     trained_audio = {(row.audio_filepath, row.offset, row.channel) for row in trained}
-    characters = sum((split.characters for split in splits if not split.held_out), Counter[str]())
+    characters = sum((split.characters for split in splits if split.trained), Counter[str]())
     warnings = [
         f"{split.name}: {warning}"
         for split in splits

@@ -54,9 +54,9 @@ def source_signature(config: DatasetConfig, root: Path | None) -> str:
 
 def prepare(config: DatasetConfig, root: Path | None, out: Path) -> Prepared:
     """Write manifests, converted audio and the report into `out`; prepared.json comes last."""
+    corpus, out = _open(config, root), out.absolute()
     if not config.splits:
         raise UserError(f"{config.name}: no split is chosen; name a train, dev or test split")
-    corpus, out = _open(config, root), out.absolute()
     remove(out / "prepared.json")
     names = _file_names(corpus)
     held_out = dict.fromkeys(config.dev + config.test)
@@ -72,8 +72,8 @@ def prepare(config: DatasetConfig, root: Path | None, out: Path) -> Prepared:
     references = (row.text for split in held_out for row in checked[split].rows)
     lm_fingerprint, lm_note = _write_lm_text(corpus, references, out / LM_TEXT)
     findings = [
-        Findings(names[split], checked[split], corpus.known(split), split in held_out)
-        for split in config.splits
+        Findings(name, checked[split], corpus.known(split), split in training, split in held_out)
+        for split, name in names.items()
     ]
     report(findings, lm_note, out)
     prepared = Prepared(
