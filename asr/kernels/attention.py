@@ -106,11 +106,21 @@ def attend(q: Tensor, k: Tensor, v: Tensor, plan: Plan) -> Tensor:
     """Scaled dot-product attention. q, k, v and the result are [T, heads, head_size]."""
     q, k, v = (x[None].transpose(1, 2) for x in (q, k, v))
     if isinstance(plan, SparsePlan):
-        from torch.nn.attention.flex_attention import flex_attention
-
-        return flex_attention(q, k, v, block_mask=plan.block_mask).squeeze(0).transpose(0, 1)
+        return _attend_sparse(q, k, v, plan).squeeze(0).transpose(0, 1)
     # The gradient of a split is one concatenation; that of each slice would be a whole pack.
     utterances = zip(*(x.split(plan.lengths, 2) for x in (q, k, v)), plan.masks, strict=True)
     with sdpa_kernel(_DENSE_BACKENDS):
         outputs = [scaled_dot_product_attention(*inputs).transpose(1, 2) for inputs in utterances]
     return torch.cat(outputs, 1).squeeze(0)
+
+
+def _attend_sparse(q: Tensor, k: Tensor, v: Tensor, plan: SparsePlan) -> Tensor:
+    """q, k, v and the result are [1, heads, T, head_size]."""
+    from torch.nn.attention.flex_attention import FlexKernelOptions, flex_attention
+
+    # On an H100, 16-bit heads of 64 default to tiles of 128 keys, which spill registers under our
+    # mask. An A100 already takes 64 keys.
+    options: FlexKernelOptions = {}
+    if v.shape[-1] == 64 and v.dtype != torch.float32:
+        options = {"fwd_BLOCK_N": 64}  # type: ignore[typeddict-unknown-key]
+    return flex_attention(q, k, v, block_mask=plan.block_mask, kernel_options=options)

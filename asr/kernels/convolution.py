@@ -5,6 +5,7 @@ are declared with `torch.library.Library` because a call to a `custom_op` import
 which would slow the start of every command.
 """
 
+from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -80,15 +81,19 @@ def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
     return dx, dtaps, None, None, None
 
 
+def _declare(name: str, kernel: Callable[..., Tensor], empty_output: Callable[..., Tensor]) -> None:
+    """Make torch.ops.asr.<name>. Tracing calls `empty_output` for the result's shape and dtype."""
+    _library.define(torch.library.infer_schema(kernel, mutates_args=(), op_name=name))
+    _library.impl(name, kernel, "CPU")
+    _library.impl(name, kernel, "CUDA")
+    _library.impl(name, empty_output, "Meta")
+
+
 _library = torch.library.Library("asr", "FRAGMENT")
-for _name, _function in {"convolve": _convolve, "tap_gradient": _tap_gradient}.items():
-    _library.define(torch.library.infer_schema(_function, mutates_args=(), op_name=_name))
-    _library.impl(_name, _function, "CPU")
-    _library.impl(_name, _function, "CUDA")
-_library.impl("convolve", lambda x, *_: x.new_empty(x.shape), "Meta")
-_library.impl(
+_declare("convolve", _convolve, lambda x, *_: x.new_empty(x.shape))
+_declare(
     "tap_gradient",
+    _tap_gradient,
     lambda x, dy, size, *_: x.new_empty(size, x.shape[1], dtype=torch.float32),
-    "Meta",
 )
 torch.library.register_autograd("asr::convolve", _backward, setup_context=_save_for_backward)

@@ -60,14 +60,13 @@ def convolve_kernel(
     end = tl.minimum(tl.load(end_ptr + rows, mask=rows < frames, other=0), frames)[:, None]
     t = rows[:, None]
     d = tl.program_id(1) * BLOCK_D + tl.arange(0, BLOCK_D)[None, :]
-    x_ptrs = x_ptr + (t - PAST_TAPS).to(tl.int64) * x_stride_t + d.to(tl.int64) * x_stride_d
     y = tl.full((BLOCK_T, BLOCK_D), 0, tl.float32)
     for k in range(SIZE):
         s = t + k - PAST_TAPS
+        x_ptrs = x_ptr + (s.to(tl.int64) * x_stride_t + d.to(tl.int64) * x_stride_d)
         x = tl.load(x_ptrs, mask=(start <= s) & (s < end) & (d < channels), other=0.0)
         tap = tl.load(taps_ptr + k * channels + d, mask=d < channels, other=0.0)
         y += tap * x.to(tl.float32)
-        x_ptrs += x_stride_t
     y_offsets = t.to(tl.int64) * channels + d
     tl.store(y_ptr + y_offsets, y.to(y_ptr.dtype.element_ty), mask=(t < frames) & (d < channels))
 

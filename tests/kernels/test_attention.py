@@ -97,12 +97,14 @@ def test_a_sparse_plan_refuses_a_pack_of_broken_blocks():
         sparse_plan(*attention_bounds([100], 4, 4))
 
 
-def test_one_compiled_graph_takes_every_sparse_plan_as_input():
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 5e-2)])
+def test_one_compiled_graph_takes_every_sparse_plan_as_input(dtype, tolerance):
     backend = CompileCounterWithBackend("aot_eager")
     compiled = torch.compile(attend, backend=backend, fullgraph=True, dynamic=False)
-    qkv = make_qkv(256)
+    qkv = [x.to(dtype) for x in make_qkv(256, head_size=64)]
     for bounds in attention_bounds([200, 56], 16, 32), attention_bounds([256], UNLIMITED, 0):
-        assert_close(compiled(*qkv, sparse_plan(*bounds)), attend_by_definition(*qkv, bounds))
+        expected = attend_by_definition(*qkv, bounds)
+        assert_close(compiled(*qkv, sparse_plan(*bounds)), expected, atol=tolerance, rtol=0)
     (graph,) = backend.graphs
     # q, k and v, the two bounds, and four block lists of two tensors each.
     assert len(graph.graph.find_nodes(op="placeholder")) == 13
