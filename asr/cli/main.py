@@ -13,7 +13,7 @@ from asr.errors import UserError
 COMMANDS = ("run", "train", "evaluate", "transcribe", "score", "report", "manifest", "lm")
 
 
-def build_parser() -> argparse.ArgumentParser:
+def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="asr", description="Train, run and score one recogniser for streaming and offline use."
     )
@@ -24,11 +24,14 @@ def build_parser() -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    return parser
+    # Only a parser without subcommands can take flags in between its positional arguments.
+    if argv and argv[0] in COMMANDS:
+        return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
+    return parser.parse_args(argv)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(argv)
+    args = parse(sys.argv[1:] if argv is None else argv)
     handler = logging.StreamHandler()
     log = logging.getLogger("asr")
     log.addHandler(handler)

@@ -1,0 +1,38 @@
+"""The settings that define a network."""
+
+from typing import Literal
+
+from asr.data.features import FeatureConfig
+from asr.data.packing import FrameGrid
+from asr.settings import Count, PartialShare, PositiveInt, Settings
+
+ConvolutionKind = Literal["regular", "causal", "dcconv", "bacon"]
+
+
+class ModelConfig(Settings, frozen=True):
+    block: Literal["conformer", "pconf", "transformer"] = "conformer"
+    convolution: ConvolutionKind = "dcconv"
+    layers: PositiveInt = 12
+    width: PositiveInt = 512
+    heads: PositiveInt = 8
+    feed_forward: PositiveInt = 2048
+    kernel: PositiveInt = 31
+    subsampling: Literal[4, 8] = 4
+    subsampling_kind: Literal["separable", "wide"] = "separable"
+    subsampling_channels: PositiveInt = 256
+    decoder_layers: Count = 1
+    dropout: PartialShare = 0.1
+    features: FeatureConfig = FeatureConfig()
+
+    def __post_init__(self) -> None:
+        if self.width % (2 * self.heads):
+            raise ValueError("width must be a multiple of twice the heads, for rotary positions")
+        if self.kernel % 2 == 0:
+            raise ValueError("kernel must be odd")
+
+    @property
+    def grid(self) -> FrameGrid:
+        # Unpadded stride-2 convolutions of size 3 read 2 * subsampling - 1 feature frames.
+        hop = self.features.hop_samples
+        span = 2 * (self.subsampling - 1) * hop + self.features.window_samples
+        return FrameGrid(self.features.sample_rate, self.subsampling * hop, span, self.subsampling)

@@ -1,0 +1,45 @@
+"""The attention decoder, which shapes the encoder in training and can rescore hypotheses."""
+
+import torch
+from torch import Tensor, nn
+
+from asr.model.attention import position_angles
+from asr.model.config import ModelConfig
+
+
+class Decoder(nn.Module):
+    def __init__(self, config: ModelConfig, vocabulary: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(vocabulary, config.width)
+        self.dropout = nn.Dropout(config.dropout)
+        self.layers = nn.ModuleList(
+            nn.TransformerDecoderLayer(
+                config.width,
+                config.heads,
+                config.feed_forward,
+                config.dropout,
+                batch_first=True,
+                norm_first=True,
+            )
+            for _ in range(config.decoder_layers)
+        )
+        for module in self.modules():
+            if isinstance(module, nn.MultiheadAttention):
+                module.dropout = 0.0  # as in the encoder; it would rule out the fused kernels
+        self.norm = nn.LayerNorm(config.width)
+        self.output = nn.Linear(config.width, vocabulary)
+
+    def forward(self, tokens: Tensor, memory: Tensor, padding: Tensor) -> Tensor:
+        """Next-token logits [batch, tokens, vocabulary].
+
+        `memory` is the encoder's output [batch, frames, width], and `padding` [batch, frames]
+        marks its frames that do not exist.
+        """
+        count = tokens.shape[1]
+        angles = position_angles(torch.arange(count, device=tokens.device), memory.shape[-1])
+        sinusoids = torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
+        future = torch.ones(count, count, dtype=torch.bool, device=tokens.device).triu(1)
+        x = self.dropout(self.embedding(tokens) + sinusoids)
+        for layer in self.layers:
+            x = layer(x, memory, future, memory_key_padding_mask=padding, tgt_is_causal=True)
+        return self.output(self.norm(x))

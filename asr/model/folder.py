@@ -1,0 +1,108 @@
+"""The model folder: weights, settings, tokenizer and perhaps an LM. Loading one runs no code."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import safetensors.torch
+from torch import Tensor
+
+from asr.data.tokenizer import Tokenizer
+from asr.errors import UserError
+from asr.files import atomic, write_json
+from asr.model.chunking import ChunkingConfig
+from asr.model.config import ModelConfig
+from asr.model.network import Network
+from asr.settings import NonNegative, Positive, Settings, convert
+
+FORMAT = 1
+CONFIG, WEIGHTS, TOKENIZER = "config.json", "weights.safetensors", "tokenizer.model"
+
+
+class Fusion(Settings, frozen=True):
+    """An n-gram LM in the folder, with its tuned weights."""
+
+    file: Annotated[str, msgspec.Meta(pattern=r"^lm(\.\w+)*$")]
+    weight: NonNegative
+    word_bonus: float
+
+
+class Description(Settings, frozen=True, kw_only=True):
+    """The content of config.json."""
+
+    format: int
+    model: ModelConfig
+    chunking: ChunkingConfig  # what training drew from
+    longest_seconds: Positive  # the longest training utterance
+    lm: Fusion | None = None
+
+
+@dataclass(frozen=True)
+class Model:
+    network: Network
+    tokenizer: Tokenizer
+    description: Description
+
+
+def save_model(folder: Path, model: Model, lm_source: Path | None = None) -> None:
+    """The description comes last, so a folder that was cut short does not load."""
+    with atomic(folder / TOKENIZER) as scratch:
+        scratch.write_bytes(model.tokenizer.serialized)
+    save_weights(folder / WEIGHTS, model.network, {"tokenizer": model.tokenizer.fingerprint})
+    if model.description.lm and lm_source:
+        with atomic(folder / model.description.lm.file) as scratch:
+            shutil.copyfile(lm_source, scratch)
+    write_json(folder / CONFIG, model.description)
+
+
+def save_weights(path: Path, network: Network, metadata: dict[str, str]) -> None:
+    weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+    with atomic(path) as scratch:
+        scratch.write_bytes(safetensors.torch.save(weights, metadata))
+
+
+def read_description(folder: Path) -> Description:
+    path = folder / CONFIG
+    if not path.is_file():
+        raise UserError(f"{folder}: not a model folder (no {CONFIG}); give one such as EXP/model")
+    try:
+        values = msgspec.json.decode(path.read_text("utf-8-sig", errors="replace"), type=dict)
+    except msgspec.DecodeError as error:
+        raise UserError(f"{path}: {error}; restore the file") from None
+    return describe(values, path)
+
+
+def describe(values: dict[str, object], source: Path) -> Description:
+    if isinstance(found := values.get("format"), int) and found > FORMAT:
+        raise UserError(f"{source}: format {found} is newer than this release; upgrade dcconv-asr")
+    return convert(values, Description, source)
+
+
+def load_model(folder: Path) -> Model:
+    description = read_description(folder)
+    tokenizer = Tokenizer.load(folder / TOKENIZER)
+    try:
+        with safetensors.safe_open(folder / WEIGHTS, "pt") as file:
+            trained_with = (file.metadata() or {}).get("tokenizer")
+            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except safetensors.SafetensorError as error:
+        raise UserError(f"{folder / WEIGHTS}: damaged ({error}); copy it again") from None
+    if trained_with != tokenizer.fingerprint:
+        raise UserError(
+            f"{folder / TOKENIZER}: not the tokenizer that the weights were trained with; "
+            "restore the original"
+        )
+    return assemble(description, tokenizer, weights, folder)
+
+
+def assemble(
+    description: Description, tokenizer: Tokenizer, weights: dict[str, Tensor], source: Path
+) -> Model:
+    network = Network(description.model, len(tokenizer.pieces))
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError:
+        raise UserError(f"{source}: the weights do not fit the settings; restore both") from None
+    return Model(network.eval(), tokenizer, description)

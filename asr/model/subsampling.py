@@ -1,0 +1,31 @@
+"""The convolutional front end, from feature frames to encoder frames."""
+
+import torch
+from torch import Tensor, nn
+
+from asr.model.config import ModelConfig
+
+
+class Subsampling(nn.Module):
+    """Nothing is padded, so an output frame is the same wherever its input was cut."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        channels = config.subsampling_channels
+        layers: list[nn.Module] = [nn.Conv2d(1, channels, 3, stride=2), nn.ReLU(inplace=True)]
+        for _ in range(config.subsampling.bit_length() - 2):
+            if config.subsampling_kind == "separable":
+                layers.append(nn.Conv2d(channels, channels, 3, stride=2, groups=channels))
+                layers.append(nn.Conv2d(channels, channels, 1))
+            else:
+                layers.append(nn.Conv2d(channels, channels, 3, stride=2))
+            layers.append(nn.ReLU(inplace=True))
+        self.convolutions = nn.Sequential(*layers)
+        self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        bins = (config.features.mel_bins + 1) // config.subsampling - 1
+        self.output = nn.Linear(bins * channels, config.width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """[batch, feature_frames, mel_bins] to [batch, frames, width]."""
+        image = self.convolutions(features.unsqueeze(-1).permute(0, 3, 1, 2))
+        return self.output(image.permute(0, 2, 3, 1).flatten(2))

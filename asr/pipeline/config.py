@@ -1,0 +1,95 @@
+"""The settings of a recipe. `asr run RECIPE --show` prints them."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from asr.corpora.corpus import DatasetConfig
+from asr.data.tokenizer import TokenizerConfig
+from asr.recognize.streaming import Windowing
+from asr.search.ctc import MAX_BEAM
+from asr.settings import Count, NonNegative, PartialShare, Positive, PositiveInt, Settings
+from asr.train.config import TrainerConfig, TrainingConfig
+from asr.train.snapshots import KEPT
+
+# Never the name of another folder of the experiment.
+SystemName = Annotated[
+    str, msgspec.Meta(pattern=r"^(?!(data|tokenizer|lm|model|report|superseded)$)\w[\w.+-]*$")
+]
+
+
+class FinetuneConfig(Settings, frozen=True):
+    """What replaces `optim`'s values in a run that starts from trained weights."""
+
+    epochs: PositiveInt = 30
+    lr: Positive = 5e-4
+    warmup_steps: Count = 1000
+
+
+class LmConfig(Settings, frozen=True):
+    source: Literal["transcripts", "official", "none"] = "transcripts"
+    file: str | None = None  # a ready ARPA or KenLM file, in place of `source`
+    order: Annotated[int, msgspec.Meta(ge=2, le=6)] = 4
+
+
+class TuneConfig(Settings, frozen=True):
+    lm_weights: Annotated[tuple[Positive, ...], msgspec.Meta(min_length=1)] = (
+        0.5,
+        0.3,
+        0.8,
+        0.15,
+        1.2,
+    )
+    word_bonuses: Annotated[tuple[float, ...], msgspec.Meta(min_length=1)] = (
+        1.0,
+        0.0,
+        2.0,
+        -1.0,
+        3.0,
+    )
+    seconds: Positive = 3600.0  # the most dev audio whose posteriors are held in memory
+
+
+class DecodeConfig(Settings, frozen=True):
+    beam: Annotated[int, msgspec.Meta(ge=1, le=MAX_BEAM)] = 50
+    chunk_ms: Positive = 640.0
+    left_ms: NonNegative = 1280.0
+    overlap: PartialShare = 0.5
+
+
+class RecipeConfig(TrainingConfig, frozen=True):
+    exp: str = ""
+    corpus: str | None = None  # the corpus's folder; without it, the corpus is downloaded
+    downloads: str = "downloads"
+    name: SystemName = "finetuned"
+    pretrain: bool = True  # train on full context first, and fine-tune from there
+    pretrained_name: SystemName = "pretrained"
+    init: str | None = None  # fine-tune from this model folder or checkpoint instead
+    new_vocabulary: bool = False  # with `init`: learn a tokenizer, and start new output layers
+    trained: str | None = None  # train nothing, and score this model folder
+    average: Annotated[int, msgspec.Meta(ge=1, le=KEPT)] = KEPT
+    sweep: bool = False  # also sweep the chunk size, the overlap and the left context
+    data: DatasetConfig = DatasetConfig()
+    tokenizer: TokenizerConfig = TokenizerConfig()
+    finetune: FinetuneConfig = FinetuneConfig()
+    trainer: TrainerConfig = TrainerConfig()
+    lm: LmConfig = LmConfig()
+    tune: TuneConfig = TuneConfig()
+    decode: DecodeConfig = DecodeConfig()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        decode = self.decode
+        Windowing.of(self.model.grid, decode.chunk_ms, decode.left_ms, decode.overlap)
+        if self.new_vocabulary and not self.init:
+            raise ValueError("new_vocabulary applies to fine-tuning; give init=MODEL too")
+        if self.lm.source == "official" and self.data.name != "librispeech":
+            raise ValueError("only LibriSpeech has an official LM; give your own with lm.file=")
+        if self.name == self.pretrained_name and self.pretrain:
+            raise ValueError("name and pretrained_name must differ")
+        if not (self.data.train or self.trained):
+            raise ValueError("there is nothing to train on; give data.train=")
+
+    @property
+    def training(self) -> TrainingConfig:
+        return TrainingConfig(*(getattr(self, name) for name in TrainingConfig.__struct_fields__))

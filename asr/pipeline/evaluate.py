@@ -1,0 +1,130 @@
+"""Decoding a test set and scoring it."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from asr import __version__
+from asr.corpora.conventions import CONVENTIONS
+from asr.corpora.digests import fingerprint
+from asr.data.audio import read_utterance
+from asr.data.manifest import Utterance, read_manifest
+from asr.errors import UserError
+from asr.files import write_text
+from asr.progress import track
+from asr.recognize.recognizer import Recognizer
+from asr.scoring.metrics import score
+from asr.scoring.results import Result, Results, System, write_results
+from asr.scoring.tables import markdown
+
+
+class Mode(NamedTuple):
+    """The default is offline."""
+
+    chunk_ms: float | None = None
+    left_ms: float | None = None
+    overlap: float = 0.0
+
+    def __str__(self) -> str:
+        if self.chunk_ms is None:
+            return "offline"
+        return f"chunk{self.chunk_ms:g}-left{self.left_ms:g}-overlap{self.overlap:g}"
+
+
+class EvaluationSet(NamedTuple):
+    name: str
+    manifest: Path
+    fingerprint: str
+    convention: str
+
+
+def evaluate(
+    recognizer: Recognizer, system: str, test: EvaluationSet, mode: Mode, hypotheses: Path | None
+) -> Result:
+    """Decode and score; write the texts to `hypotheses`, which the result names by its file name."""
+    rows, grid = list(read_manifest(test.manifest)), recognizer.network.grid
+    windowing = recognizer.windowing(*mode)
+    recognizer.transcribe(np.zeros(grid.rate, np.float32), *mode)  # so that compiling is not timed
+    began, samples = time.perf_counter(), []
+
+    def read(row: Utterance) -> np.ndarray:
+        waveform = read_utterance(row, grid.rate)
+        samples.append(len(waveform))
+        return waveform
+
+    transcripts = recognizer.transcribe_many(map(read, rows), *mode)
+    texts = [transcript.text for transcript in track(transcripts, test.name, len(rows))]
+    rtf = (time.perf_counter() - began) * grid.rate / max(sum(samples), 1)
+    if hypotheses:
+        _write_hypotheses(hypotheses, rows, texts)
+    return Result(
+        system=system,
+        test_set=test.name,
+        chunk_ms=mode.chunk_ms,
+        left_ms=windowing.left_frames * grid.frame_ms if windowing else None,
+        overlap=mode.overlap,
+        lm=recognizer.lm_name,
+        score=score(
+            {row.id: row.text for row in rows},
+            {row.id: text for row, text in zip(rows, texts, strict=True)},
+            speakers={row.id: row.speaker for row in rows if row.speaker},
+            normalise=CONVENTIONS[test.convention],
+        ),
+        latency_ms=windowing.mean_wait_frames * grid.frame_ms if windowing else None,
+        lookahead_ms=grid.lookahead_ms,
+        rtf=rtf,
+        hypotheses=hypotheses.name if hypotheses else "",
+        convention=test.convention,
+        data_fingerprint=test.fingerprint,
+    )
+
+
+def evaluate_manifests(
+    recognizer: Recognizer,
+    system: str,
+    manifests: Sequence[Path],
+    mode: Mode,
+    convention: str,
+    out: Path | None,
+) -> Results:
+    """What `asr evaluate` does. Every manifest is read before the first is decoded."""
+    recognizer.windowing(*mode)
+    if out and (out / ".lock").exists():
+        raise UserError(f"{out}: holds an experiment, whose results would be lost; choose another")
+    stems = [path.stem for path in manifests]
+    tests = []
+    for number, path in enumerate(manifests, 1):
+        name = path.stem if stems.count(path.stem) == 1 else f"{path.stem}-{number}"
+        rows = list(read_manifest(path))
+        if not any(row.text.strip() for row in rows):
+            raise UserError(f"{path}: has no transcripts to score against; use `asr transcribe`")
+        tests.append(EvaluationSet(name, path, fingerprint(rows), convention))
+    description = msgspec.to_builtins(recognizer.model.description)
+    results = Results(
+        code_version=__version__,
+        systems={system: System(f"trained {recognizer.model.description.chunking}", description)},
+        results=[
+            evaluate(recognizer, system, test, mode, out and out / f"{test.name}.hypotheses.jsonl")
+            for test in tests
+        ],
+    )
+    if out:
+        publish(out, results)
+    return results
+
+
+def publish(folder: Path, results: Results) -> None:
+    write_results(folder, results)
+    write_text(folder / "RESULTS.md", markdown(results))
+
+
+def _write_hypotheses(path: Path, rows: Sequence[Utterance], texts: Sequence[str]) -> None:
+    records = [
+        {"id": row.id, "speaker": row.speaker, "text": text, "reference": row.text}
+        for row, text in zip(rows, texts, strict=True)
+    ]
+    write_text(path, msgspec.json.Encoder().encode_lines(records).decode())

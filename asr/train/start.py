@@ -1,0 +1,41 @@
+"""The weights that a run starts from: random ones, or those of a trained model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from asr.data.audio import read_utterance
+from asr.data.index import Index
+from asr.data.schedule import Schedule
+from asr.errors import UserError
+from asr.model.convolution import realign_taps
+from asr.model.network import Network
+
+_STATISTICS_UTTERANCES = 2000
+_PER_TOKEN = ("ctc.", "decoder.embedding.", "decoder.output.")
+
+
+def fit_statistics(network: Network, index: Index, schedule: Schedule) -> None:
+    """Take the features' global mean and deviation from an even sample of the training set."""
+
+    def waveforms() -> Iterator[torch.Tensor]:
+        count = min(len(schedule.rows), _STATISTICS_UTTERANCES)
+        for row in schedule.rows[np.linspace(0, len(schedule.rows) - 1, count).astype(int)]:
+            try:
+                yield torch.from_numpy(read_utterance(index[row], network.grid.rate))
+            except UserError:
+                continue  # training reports and counts it
+
+    network.features.fit(waveforms())
+
+
+def transfer_weights(network: Network, trained: Network, same_tokens: bool) -> None:
+    """Copy `trained` into `network`, whose convolution kind and vocabulary may differ."""
+    weights = network.state_dict()
+    for name, weight in trained.state_dict().items():
+        if name.endswith(".taps"):
+            weight = realign_taps(weight, trained.config.convolution, network.config.convolution)
+        if name in weights and (same_tokens or not name.startswith(_PER_TOKEN)):
+            weights[name] = weight
+    network.load_state_dict(weights)

@@ -1,0 +1,37 @@
+"""Greedy word errors on a dev set, offline and in chunks."""
+
+from collections.abc import Sequence
+
+import torch
+
+from asr.data.audio import read_utterance
+from asr.data.manifest import Utterance
+from asr.model.chunking import FULL_CONTEXT, Chunking
+from asr.model.folder import Model
+from asr.recognize.encoding import batches, encode_packed
+from asr.scoring.metrics import count_errors
+from asr.search.ctc import PrefixSearch
+from asr.train.config import ValidationConfig
+
+
+@torch.inference_mode()
+def count_dev_errors(
+    model: Model, rows: Sequence[Utterance], config: ValidationConfig
+) -> tuple[int, int, int]:
+    """Offline errors, streaming errors and reference words.
+
+    Without overlap, the masked forward pass equals streaming, and is much faster.
+    """
+    network, grid = model.network, model.network.grid
+    chunk = grid.whole_frames(config.chunk_ms, "validation.chunk_ms")
+    left = grid.whole_frames(config.left_ms, "validation.left_ms")
+    heard: dict[Chunking, list[str]] = {FULL_CONTEXT: [], Chunking(chunk, left, True): []}
+    search = PrefixSearch(model.tokenizer.pieces, beam=1)
+    waveforms = (read_utterance(row, grid.rate) for row in rows)
+    for batch in batches(waveforms, network, streaming=False):
+        for chunking, texts in heard.items():
+            for encoded in encode_packed(network, batch, chunking):
+                texts.append(search.decode(network.log_probs(encoded).cpu().numpy())[0].text)
+    said = [row.text for row in rows]
+    (offline, words), (streaming, _) = (count_errors(said, texts) for texts in heard.values())
+    return offline, streaming, words

@@ -1,0 +1,1 @@
+full_context_share: 1.0
