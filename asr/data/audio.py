@@ -17,6 +17,7 @@ import soxr
 from asr.data import sphere
 from asr.data.manifest import Utterance
 from asr.errors import UserError
+from asr.files import atomic
 
 if TYPE_CHECKING:
     from asr.data.ffmpeg import Block
@@ -101,7 +102,8 @@ def unshorten(path: str | Path, copy: Path) -> Path:
     if not (header and header.shorten):
         return Path(path)
     samples, rate = read_samples(path)
-    soundfile.write(copy, (samples * 32768).astype(np.int16), rate, format="FLAC")
+    with atomic(copy) as scratch:
+        soundfile.write(scratch, (samples * 32768).astype(np.int16), rate, format="FLAC")
     return copy
 
 
@@ -185,6 +187,6 @@ def _to_mono(path: str | Path, samples: np.ndarray, channel: int | None) -> np.n
 @cache
 def _warn_of_low_rate(source_rate: int, rate: int) -> None:
     log.warning(
-        f"warning: {source_rate} Hz audio is upsampled to {rate} Hz and stays empty above "
+        f"Warning: {source_rate} Hz audio is upsampled to {rate} Hz and stays empty above "
         f"{source_rate // 2} Hz; a model trained on {rate} Hz audio will make more errors on it"
     )

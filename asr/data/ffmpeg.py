@@ -48,12 +48,12 @@ def _blocks(
     rate, stop = first.sample_rate, 0
     # Times count from the first decoded sample, which a container may stamp with any time.
     origin = first.time
-    if from_seconds > LEAD_IN_SECONDS and stream.time_base:
+    if from_seconds > LEAD_IN_SECONDS and stream.time_base and origin is not None:
         target = origin + from_seconds - LEAD_IN_SECONDS
         container.seek(int(target / stream.time_base), stream=stream)
         frames = container.decode(stream)
         first = next(frames, first)
-        stop = round((first.time - origin) * rate)
+        stop = round(((first.time or 0) - origin) * rate)
     to_float = av.AudioResampler("fltp", frame_size=rate)
     for frame in chain([first], frames, [None]):
         for converted in to_float.resample(frame):

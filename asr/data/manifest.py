@@ -1,6 +1,5 @@
 """Manifests: JSON Lines with NeMo's field names, plus `id` and `speaker`."""
 
-import gzip
 import os
 import zlib
 from collections.abc import Iterable, Iterator
@@ -88,10 +87,7 @@ def read_manifest(path: Path) -> Iterator[Utterance]:
         try:
             row = decoder.decode(line)
         except msgspec.DecodeError as error:
-            raise UserError(
-                f"{where}: not a manifest row: {str(error).replace('`$.', '`')}; "
-                "`asr manifest` converts other formats"
-            ) from None
+            raise not_a_row(where, error) from None
         if row.duration is None:
             raise UserError(f"{where}: the row has no `duration`; `asr manifest` fills it in")
         yield Utterance(
@@ -106,9 +102,20 @@ def read_manifest(path: Path) -> Iterator[Utterance]:
 
 
 def write_manifest(path: Path, utterances: Iterable[Utterance]) -> None:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with atomic(path) as scratch, opener(scratch, "wb") as file:
+    with atomic(path) as scratch, scratch.open("wb") as file:
         file.writelines(msgspec.json.encode(row) + b"\n" for row in utterances)
+
+
+def relative_to(folder: Path, row: Utterance) -> Utterance:
+    """Name audio under the manifest's `folder` relative to it, so that the folder can be moved."""
+    inside = row.audio_filepath.removeprefix(f"{folder}/")
+    return row if inside[0] in "~/" else msgspec.structs.replace(row, audio_filepath=inside)
+
+
+def not_a_row(where: str, error: msgspec.DecodeError) -> UserError:
+    cause = str(error).replace("`$.", "`")
+    example = '{"audio_filepath": "a.wav", "duration": 2.5, "text": "hello"}'
+    return UserError(f"{where}: not a manifest row: {cause}; a row looks like {example}")
 
 
 def resolve(written: str, folder: str) -> str:

@@ -42,7 +42,7 @@ def check_samples(path: str | Path, header: Header, samples: np.ndarray) -> None
     """Refuse 16-bit samples [frames, channels], scaled to [-1, 1), that contradict the header."""
     if len(samples) != header.frames:
         raise UserError(
-            f"{path}: truncated audio: {len(samples)} of {header.frames} samples; "
+            f"{path}: truncated or corrupt audio: {len(samples)} of {header.frames} samples; "
             "copy the file again"
         )
     total = round(samples.sum(dtype=np.float64) * 32768)
