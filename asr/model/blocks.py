@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from asr.model.attention import SelfAttention
 from asr.model.config import ModelConfig
 from asr.model.convolution import Convolution
+from asr.model.dropout import Dropout
 from asr.model.reach import Reach
 
 
@@ -22,7 +23,7 @@ def feed_forward(config: ModelConfig) -> nn.Module:
         nn.LayerNorm(config.width),
         nn.Linear(config.width, config.feed_forward),
         nn.SiLU(),
-        nn.Dropout(config.dropout),
+        Dropout(config.dropout),
         nn.Linear(config.feed_forward, config.width),
     )
 
@@ -38,7 +39,7 @@ class ConformerBlock(nn.Module):
         self.convolution = Convolution(config.width, config.kernel, config.convolution)
         self.second_feed_forward = feed_forward(config)
         self.norm = nn.LayerNorm(config.width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.history_frames = max(self.convolution.past_taps)
 
     def forward(
@@ -60,7 +61,7 @@ class TransformerBlock(nn.Module):
         super().__init__()
         self.attention = SelfAttention(config.width, config.heads)
         self.feed_forward = feed_forward(config)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def forward(
         self, x: Tensor, reach: Reach, rotation: Tensor, cache: Cache

@@ -5,13 +5,14 @@ from torch import Tensor, nn
 
 from asr.model.attention import position_angles
 from asr.model.config import ModelConfig
+from asr.model.dropout import Dropout
 
 
 class Decoder(nn.Module):
     def __init__(self, config: ModelConfig, vocabulary: int) -> None:
         super().__init__()
         self.embedding = nn.Embedding(vocabulary, config.width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.layers = nn.ModuleList(
             nn.TransformerDecoderLayer(
                 config.width,

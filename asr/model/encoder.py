@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from asr.model.attention import rotation_of
 from asr.model.blocks import Cache, ConformerBlock, TransformerBlock
 from asr.model.config import ModelConfig
+from asr.model.dropout import Dropout
 from asr.model.reach import Reach
 
 
@@ -17,7 +18,7 @@ class Encoder(nn.Module):
         blocks = [block(config) for _ in range(config.layers)]
         self.head_width = config.width // config.heads
         self.history_frames = blocks[0].history_frames
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.blocks = nn.ModuleList(blocks)
         self.norm = nn.LayerNorm(config.width)
 
