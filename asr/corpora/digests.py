@@ -2,13 +2,13 @@
 
 import hashlib
 import os
-import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
 from asr.corpora.threads import thread_map
+from asr.corpora.walk import walk_files
 from asr.data.manifest import Utterance
 
 SAMPLE_BYTES = 4096
@@ -34,8 +34,7 @@ def fingerprint(rows: Iterable[Utterance]) -> str:
 
 def listing(paths: Iterable[Path]) -> str:
     """A digest of the names, sizes and dates of files, and of all the files under folders."""
-    visited: set[tuple[int, int]] = set()
-    return digest(entry for path in paths for entry in _walk(str(path.absolute()), visited))
+    return digest(_status(file) for path in paths for file in _files(path.absolute()))
 
 
 def _sample_content(path: str) -> str:
@@ -46,17 +45,14 @@ def _sample_content(path: str) -> str:
         return digest([size, *(os.pread(file.fileno(), SAMPLE_BYTES, start) for start in starts)])
 
 
-def _walk(path: str, visited: set[tuple[int, int]]) -> Iterator[tuple[object, ...]]:
-    """Follow links, but enter no folder twice. A missing file is for preparation to report."""
+def _files(path: Path) -> Iterable[str]:
+    """Plain strings: over a whole corpus, making a Path of each costs more than its `stat`."""
+    return (f"{path}/{name}" for name in walk_files(path)) if path.is_dir() else [str(path)]
+
+
+def _status(path: str) -> tuple[bytes, int, int] | None:
     try:
         status = os.stat(path)  # noqa: PTH116
-    except OSError:
-        return
-    if not stat.S_ISDIR(status.st_mode):
-        yield os.fsencode(path), status.st_size, status.st_mtime_ns
-    elif (status.st_dev, status.st_ino) not in visited:
-        visited.add((status.st_dev, status.st_ino))
-        with os.scandir(path) as entries:
-            children = sorted(entry.path for entry in entries)
-        for child in children:
-            yield from _walk(child, visited)
+    except OSError:  # a missing file is for preparation to report
+        return None
+    return os.fsencode(path), status.st_size, status.st_mtime_ns

@@ -250,10 +250,12 @@ def _read_table(
             where = f"{path}:{number}"
             yield f"{line}\n"
 
+    reader = csv.reader(lines(), delimiter=delimiter, quoting=quoting)
+    records = ([cell.strip(' "') for cell in cells] for cells in reader)  # spreadsheets add quotes
     try:
-        for fields in filter(any, csv.reader(lines(), delimiter=delimiter, quoting=quoting)):
+        for fields in filter(any, records):
             if not header:
-                header = [field.strip().lower() for field in fields]
+                header = [field.lower() for field in fields]
                 if not set(columns) <= set(header):
                     raise csv.Error(
                         f"expected a header with {', '.join(columns)}, split by {delimiter!r}"
@@ -261,7 +263,7 @@ def _read_table(
             elif len(fields) != len(header):
                 raise csv.Error(f"{len(fields)} fields in place of {len(header)}")
             else:
-                yield where, [fields[header.index(column)].strip() for column in columns]
+                yield where, [fields[header.index(column)] for column in columns]
     except csv.Error as error:
         raise UserError(f"{where}: {error}; use the file as it was published") from None
 

@@ -1,3 +1,4 @@
+import csv
 import gzip
 import os
 import shutil
@@ -71,6 +72,17 @@ def test_segments_may_have_underscores_for_colons_and_empty_ones_are_dropped(tmp
     edit(root / "transcribed_data/en/asr_train.tsv", f"\t{sentence(TRAIN_IDS[0])}.", "\t")
     assert [row.id for row in training_rows(root, tmp_path)] == TRAIN_IDS[1:]
     assert (tmp_path / "dropped.txt").read_text() == f"train {TRAIN_IDS[0]}: empty transcript\n"
+
+
+def test_a_table_saved_by_a_spreadsheet_gives_the_same_rows(tmp_path):
+    root = write_voxpopuli(tmp_path, "segments")
+    clean = training_rows(root, tmp_path)
+    table = root / "transcribed_data/en/asr_train.tsv"
+    header, *records = (line.split("\t") for line in table.read_text().splitlines())
+    with table.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file, "excel-tab", quoting=csv.QUOTE_ALL)
+        writer.writerows([map(str.upper, header), [""] * 8, *records])
+    assert training_rows(root, tmp_path) == clean
 
 
 @pytest.mark.parametrize(
