@@ -6,6 +6,7 @@ defaults:
   - optim: null
   - trainer: null
   - decode: null
+  - rescore: null
   - data: null
   - experiment: null
   - _self_

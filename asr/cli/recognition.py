@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--lm", help="an ARPA or KenLM file, or `none` (default: the model's own, if it has one)")
     add("--lm-weight", type=float, help="default: the model's tuned one, or 0.5 with --lm")
     add("--word-bonus", type=float, help="default: the model's tuned one, or 1 with --lm")
+    add("--rescore", action="store_true", help="add the second pass that the model holds")
     add("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
 
 
@@ -31,4 +32,5 @@ def load_recognizer(args: argparse.Namespace) -> "Recognizer":
         lm={None: True, "none": False}.get(args.lm, args.lm),
         lm_weight=args.lm_weight,
         word_bonus=args.word_bonus,
+        rescore=args.rescore,
     )

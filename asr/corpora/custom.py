@@ -86,7 +86,7 @@ def _hold_out(rows: list[Utterance]) -> list[Utterance]:
     dev = check_split(HELD_OUT, chosen, held_out=False).rows
     log.info(
         f"Held out {len(dev):,} of {len(rows):,} training utterances as the dev set ({how}). "
-        "Give your own with dataset.dev=[SOURCE]"
+        "Give your own with data.dev=[SOURCE]"
     )
     return dev
 

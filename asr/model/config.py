@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+import msgspec
+
 from asr.data.features import FeatureConfig
 from asr.data.packing import FrameGrid
 from asr.settings import Count, PartialShare, PositiveInt, Settings
@@ -36,3 +38,17 @@ class ModelConfig(Settings, frozen=True):
         hop = self.features.hop_samples
         span = 2 * (self.subsampling - 1) * hop + self.features.window_samples
         return FrameGrid(self.features.sample_rate, self.subsampling * hop, span, self.subsampling)
+
+
+class TransformerLmConfig(Settings, frozen=True):
+    layers: PositiveInt = 24
+    width: PositiveInt = 512
+    heads: PositiveInt = 8
+    feed_forward: PositiveInt = 2048
+    dropout: PartialShare = 0.1
+
+    def __post_init__(self) -> None:
+        self.as_encoder()
+
+    def as_encoder(self) -> ModelConfig:
+        return ModelConfig(block="transformer", **msgspec.structs.asdict(self))

@@ -30,7 +30,7 @@ class Decoder(nn.Module):
         self.norm = nn.LayerNorm(config.width)
         self.output = nn.Linear(config.width, vocabulary)
 
-    def forward(self, tokens: Tensor, memory: Tensor, padding: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, memory: Tensor, padding: Tensor | None) -> Tensor:
         """Next-token logits [batch, tokens, vocabulary].
 
         `memory` is the encoder's output [batch, frames, width], and `padding` [batch, frames]

@@ -1,24 +1,26 @@
 """The model folder: weights, settings, tokenizer and perhaps an LM. Loading one runs no code."""
 
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import safetensors.torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from asr.data.tokenizer import Tokenizer
 from asr.errors import UserError
 from asr.files import atomic, write_json
 from asr.model.chunking import ChunkingConfig
-from asr.model.config import ModelConfig
+from asr.model.config import ModelConfig, TransformerLmConfig
 from asr.model.network import Network
-from asr.settings import NonNegative, Positive, Settings, convert
+from asr.settings import NonNegative, Positive, PositiveInt, Settings, convert
 
 FORMAT = 1
 CONFIG, WEIGHTS, TOKENIZER = "config.json", "weights.safetensors", "tokenizer.model"
+TRANSFORMER_LM = "transformer_lm.safetensors"
 
 
 class Fusion(Settings, frozen=True):
@@ -29,6 +31,15 @@ class Fusion(Settings, frozen=True):
     word_bonus: float
 
 
+class Rescoring(Settings, frozen=True):
+    """A second pass, with its tuned weights."""
+
+    n_best: PositiveInt
+    transformer: TransformerLmConfig | None
+    attention: bool
+    weights: tuple[float, float, float]  # of the Transformer LM, the attention decoder and a word
+
+
 class Description(Settings, frozen=True, kw_only=True):
     """The content of config.json."""
 
@@ -37,6 +48,7 @@ class Description(Settings, frozen=True, kw_only=True):
     chunking: ChunkingConfig  # what training drew from
     longest_seconds: Positive  # the longest training utterance
     lm: Fusion | None = None
+    rescoring: Rescoring | None = None
 
 
 @dataclass(frozen=True)
@@ -46,18 +58,21 @@ class Model:
     description: Description
 
 
-def save_model(folder: Path, model: Model, lm_source: Path | None = None) -> None:
-    """The description comes last, so a folder that was cut short does not load."""
+def save_model(folder: Path, model: Model, extras: Mapping[str, Path] | None = None) -> None:
+    """Also copy the files `extras`, by their new names.
+
+    The description comes last, so a folder that was cut short does not load.
+    """
     with atomic(folder / TOKENIZER) as scratch:
         scratch.write_bytes(model.tokenizer.serialized)
     save_weights(folder / WEIGHTS, model.network, {"tokenizer": model.tokenizer.fingerprint})
-    if model.description.lm and lm_source:
-        with atomic(folder / model.description.lm.file) as scratch:
-            shutil.copyfile(lm_source, scratch)
+    for name, source in (extras or {}).items():
+        with atomic(folder / name) as scratch:
+            shutil.copyfile(source, scratch)
     write_json(folder / CONFIG, model.description)
 
 
-def save_weights(path: Path, network: Network, metadata: dict[str, str]) -> None:
+def save_weights(path: Path, network: nn.Module, metadata: dict[str, str]) -> None:
     weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
     with atomic(path) as scratch:
         scratch.write_bytes(safetensors.torch.save(weights, metadata))
@@ -81,28 +96,32 @@ def describe(values: dict[str, object], source: Path) -> Description:
 
 
 def load_model(folder: Path) -> Model:
-    description = read_description(folder)
-    tokenizer = Tokenizer.load(folder / TOKENIZER)
+    description, tokenizer = read_description(folder), Tokenizer.load(folder / TOKENIZER)
+    return assemble(description, tokenizer, read_weights(folder / WEIGHTS, tokenizer), folder)
+
+
+def read_weights(path: Path, tokenizer: Tokenizer) -> dict[str, Tensor]:
     try:
-        with safetensors.safe_open(folder / WEIGHTS, "pt") as file:
+        with safetensors.safe_open(path, "pt") as file:
             trained_with = (file.metadata() or {}).get("tokenizer")
             weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except safetensors.SafetensorError as error:
-        raise UserError(f"{folder / WEIGHTS}: damaged ({error}); copy it again") from None
+        raise UserError(f"{path}: damaged ({error}); copy it again") from None
     if trained_with != tokenizer.fingerprint:
-        raise UserError(
-            f"{folder / TOKENIZER}: not the tokenizer that the weights were trained with; "
-            "restore the original"
-        )
-    return assemble(description, tokenizer, weights, folder)
+        raise UserError(f"{path}: was trained with another tokenizer; restore its {TOKENIZER}")
+    return weights
 
 
 def assemble(
     description: Description, tokenizer: Tokenizer, weights: dict[str, Tensor], source: Path
 ) -> Model:
     network = Network(description.model, len(tokenizer.pieces))
+    fill(network, weights, source)
+    return Model(network, tokenizer, description)
+
+
+def fill(network: nn.Module, weights: dict[str, Tensor], source: Path) -> None:
     try:
-        network.load_state_dict(weights)
+        network.eval().load_state_dict(weights)
     except RuntimeError:
         raise UserError(f"{source}: the weights do not fit the settings; restore both") from None
-    return Model(network.eval(), tokenizer, description)

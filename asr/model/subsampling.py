@@ -24,8 +24,9 @@ class Subsampling(nn.Module):
         self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         bins = (config.features.mel_bins + 1) // config.subsampling - 1
         self.output = nn.Linear(bins * channels, config.width)
+        self.scale = config.width**0.5  # or the blocks' random outputs would drown the signal
 
     def forward(self, features: Tensor) -> Tensor:
         """[batch, feature_frames, mel_bins] to [batch, frames, width]."""
         image = self.convolutions(features.unsqueeze(-1).permute(0, 3, 1, 2))
-        return self.output(image.permute(0, 2, 3, 1).flatten(2))
+        return self.scale * self.output(image.permute(0, 2, 3, 1).flatten(2))

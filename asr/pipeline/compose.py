@@ -25,7 +25,7 @@ CONF, RECIPES = _ROOT / "conf", _ROOT / "recipes"
 
 _SPLITS = ("data.train", "data.dev", "data.test")
 # Their values bypass Hydra's grammar, to which commas, `=`, brackets and accents mean something.
-_PATHS = ("exp", "corpus", "downloads", "init", "trained", "lm.file", *_SPLITS)
+_PATHS = ("exp", "corpus", "downloads", "init", "trained", "lm.file", "rescore.text", *_SPLITS)
 
 
 def compose(recipe: str, overrides: Sequence[str], single_run: bool = False) -> list[RecipeConfig]:

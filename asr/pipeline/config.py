@@ -6,15 +6,19 @@ import msgspec
 
 from asr.corpora.corpus import DatasetConfig
 from asr.data.tokenizer import TokenizerConfig
+from asr.model.config import TransformerLmConfig
 from asr.recognize.streaming import Windowing
 from asr.search.ctc import MAX_BEAM
 from asr.settings import Count, NonNegative, PartialShare, Positive, PositiveInt, Settings
-from asr.train.config import TrainerConfig, TrainingConfig
+from asr.train.config import LmOptimConfig, TrainerConfig, TrainingConfig
 from asr.train.snapshots import KEPT
 
 # Never the name of another folder of the experiment.
 SystemName = Annotated[
-    str, msgspec.Meta(pattern=r"^(?!(data|tokenizer|lm|model|report|superseded)$)\w[\w.+-]*$")
+    str,
+    msgspec.Meta(
+        pattern=r"^(?!(data|tokenizer|lm|transformer-lm|model|report|superseded)$)\w[\w.+-]*$"
+    ),
 ]
 
 
@@ -30,6 +34,21 @@ class LmConfig(Settings, frozen=True):
     source: Literal["transcripts", "official", "none"] = "transcripts"
     file: str | None = None  # a ready ARPA or KenLM file, in place of `source`
     order: Annotated[int, msgspec.Meta(ge=2, le=6)] = 4
+
+
+class RescoreConfig(Settings, frozen=True):
+    """A second pass over each n-best list."""
+
+    transformer: bool = False  # train a Transformer LM, and rescore with it
+    attention: bool = False  # rescore with the attention decoder
+    n_best: PositiveInt = 50
+    text: str | None = None  # more LM text, a sentence per line; `official` is LibriSpeech's
+    model: TransformerLmConfig = TransformerLmConfig()
+    optim: LmOptimConfig = LmOptimConfig()
+
+    def __post_init__(self) -> None:
+        if self.text and not self.transformer:
+            raise ValueError("text is for the Transformer LM; add rescore.transformer=true")
 
 
 class TuneConfig(Settings, frozen=True):
@@ -74,6 +93,7 @@ class RecipeConfig(TrainingConfig, frozen=True):
     finetune: FinetuneConfig = FinetuneConfig()
     trainer: TrainerConfig = TrainerConfig()
     lm: LmConfig = LmConfig()
+    rescore: RescoreConfig = RescoreConfig()
     tune: TuneConfig = TuneConfig()
     decode: DecodeConfig = DecodeConfig()
 
@@ -83,8 +103,10 @@ class RecipeConfig(TrainingConfig, frozen=True):
         Windowing.of(self.model.grid, decode.chunk_ms, decode.left_ms, decode.overlap)
         if self.new_vocabulary and not self.init:
             raise ValueError("new_vocabulary applies to fine-tuning; give init=MODEL too")
-        if self.lm.source == "official" and self.data.name != "librispeech":
-            raise ValueError("only LibriSpeech has an official LM; give your own with lm.file=")
+        if "official" in (self.lm.source, self.rescore.text) and self.data.name != "librispeech":
+            raise ValueError("only LibriSpeech has an official LM and LM text; give a file")
+        if self.rescore.attention and not self.model.decoder_layers:
+            raise ValueError("rescore.attention needs a model with a decoder")
         if self.name == self.pretrained_name and self.pretrain:
             raise ValueError("name and pretrained_name must differ")
         if not (self.data.train or self.trained):

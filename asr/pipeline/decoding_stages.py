@@ -1,21 +1,33 @@
 """The stages from averaged models to results."""
 
-from functools import cache, cached_property
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from asr.files import write_json
 from asr.lm.ngram import NgramLM
-from asr.model.folder import WEIGHTS, Fusion, Model, load_model, read_description, save_model
+from asr.model.folder import (
+    TRANSFORMER_LM,
+    WEIGHTS,
+    Fusion,
+    Model,
+    Rescoring,
+    load_model,
+    read_description,
+    save_model,
+)
 from asr.pipeline.config import RecipeConfig
 from asr.pipeline.evaluate import EvaluationSet, Mode, evaluate
 from asr.pipeline.runner import Output, Runner
 from asr.pipeline.training_stages import Data
-from asr.pipeline.tune import Tuning, tune
+from asr.pipeline.tune import DevSample, Tuning, tune_fusion, tune_rescoring
 from asr.recognize.recognizer import Recognizer, choose_device
 from asr.scoring.results import Result, Sweep
+from asr.search.rescore import Rescorer
 
 # The points of the paper's Figure 3.
 SWEEPS: dict[Sweep, tuple[str, tuple[float, ...]]] = {
@@ -25,90 +37,147 @@ SWEEPS: dict[Sweep, tuple[str, tuple[float, ...]]] = {
 }
 
 
-class Decoder:
-    """One system's stages. Its model and LM are loaded only if a stage has work to do."""
+@lru_cache(1)
+def _load_ngram(lm: Output) -> NgramLM:
+    return NgramLM(lm.path)
 
-    def __init__(
-        self, runner: Runner, config: RecipeConfig, name: str, model: Output, lm: Output | None
-    ) -> None:
-        self.runner, self.config, self.name, self.folder, self.lm = runner, config, name, model, lm
-        decode = config.decode
-        self.streaming = Mode(decode.chunk_ms, decode.left_ms, decode.overlap)
-        self.fusion = read_description(model.path).lm
-        self.lm_helps = self.fusion is not None
-        if self.fusion:
-            self.lm = Output.of(model.path / self.fusion.file)
-        self._ngram = cache(NgramLM)
 
-    @cached_property
-    def _recognizer(self) -> Recognizer:
-        model = load_model(self.folder.path)
-        model.network.to(choose_device(self.config.trainer.accelerator))
-        return Recognizer(model, self.config.decode.beam)
+class Search(NamedTuple):
+    """The LMs of one row of the table, with their weights. The default has none."""
 
-    def tune(self, data: Data) -> None:
-        if self.lm is None or self.fusion:
-            return
-        lm, config, modes = self.lm, self.config, [Mode(), self.streaming]
+    fusion: Fusion | None = None
+    ngram: Output | None = None
+    rescoring: Rescoring | None = None
+    transformer: Output | None = None
 
-        def work(out: Path) -> None:
-            ngram = self._ngram(lm.path)
-            found = tune(self._recognizer, ngram, data.dev, modes, config.decode.beam, config.tune)
-            write_json(out / "tuning.json", found)
+    @property
+    def suffix(self) -> str:
+        return "-lm" * bool(self.fusion) + "-rescored" * bool(self.rescoring)
 
-        inputs = {"model": self.folder.digest, "lm": lm.digest, "tune": config.tune}
-        inputs |= {"decode": config.decode, "dev": [dev[2:] for dev in data.dev]}
-        made = self.runner.run("tune", f"{self.name}/tune/tuning.json", inputs, work)
-        tuning = msgspec.json.decode(made.path.read_bytes(), type=Tuning)
+    @property
+    def inputs(self) -> dict[str, object]:
+        return {k: v.digest if isinstance(v, Output) else v for k, v in self._asdict().items()}
+
+
+class Decoding:
+    """One system's stages. Its model and LMs are loaded only if a stage has work to do."""
+
+    def __init__(self, runner: Runner, config: RecipeConfig, name: str, model: Output) -> None:
+        self.runner, self.config, self.name, self.model = runner, config, name, model
+        self.streaming = Mode(config.decode.chunk_ms, config.decode.left_ms, config.decode.overlap)
+        self.searches = [Search()]  # a row of the table each
+        self.best = Search()  # on the dev set
+        if fusion := read_description(model.path).lm:
+            self.best = Search(fusion, Output.of(model.path / fusion.file))
+            self.searches.append(self.best)
+
+    def tune_fusion(self, data: Data, lm: Output) -> None:
+        def work(dev: DevSample) -> Tuning:
+            return tune_fusion(self._plain, _load_ngram(lm), dev, self.config.tune)
+
+        tuning = self._tune("fusion", data, {"lm": lm.digest}, work)
         suffixes = "".join(s for s in lm.path.suffixes if s.lower() in (".arpa", ".bin", ".gz"))
-        self.fusion = Fusion(f"lm{suffixes}", tuning.best.lm_weight, tuning.best.word_bonus)
-        self.lm_helps = tuning.lm_helps
+        self._offer(Search(Fusion(f"lm{suffixes}", *tuning.best.weights), lm), tuning)
+
+    def tune_rescoring(self, data: Data, transformer: Output | None) -> None:
+        wanted = self.config.rescore
+        rescoring = Rescoring(
+            wanted.n_best, transformer and wanted.model, wanted.attention, (0, 0, 0)
+        )
+        search = self.best._replace(rescoring=rescoring, transformer=transformer)
+
+        def work(dev: DevSample) -> Tuning:
+            recognizer = self._recognizer(search)
+            assert recognizer.rescorer is not None
+            return tune_rescoring(recognizer, recognizer.rescorer, dev, self.config.tune)
+
+        tuning = self._tune("rescoring", data, search.inputs, work)
+        self._offer(
+            search._replace(rescoring=replace(rescoring, weights=tuning.best.weights)), tuning
+        )
 
     def publish(self, stage: str) -> None:
-        """Write EXP/model, with the LM unless decoding without it was better on the dev set."""
-        fusion, lm = (self.fusion, self.lm) if self.lm_helps else (None, None)
+        """Write EXP/model, with those LMs that did not make the dev WER worse."""
+        fusion, ngram, rescoring, transformer = self.best
 
         def work(out: Path) -> None:
-            model = load_model(self.folder.path)
-            description = replace(model.description, lm=fusion)
-            save_model(out, Model(model.network, model.tokenizer, description), lm and lm.path)
+            model = load_model(self.model.path)
+            description = replace(model.description, lm=fusion, rescoring=rescoring)
+            extras = {fusion.file: ngram.path} if fusion and ngram else {}
+            extras |= {TRANSFORMER_LM: transformer.path} if transformer else {}
+            save_model(out, Model(model.network, model.tokenizer, description), extras)
 
-        inputs = {"model": self.folder.digest, "lm": lm and lm.digest, "fusion": fusion}
+        inputs = {"model": self.model.digest} | self.best.inputs
         self.runner.run(stage, f"model/{WEIGHTS}", inputs, work, precious=True)
 
     def decode(self, data: Data) -> list[Result]:
         results = [
-            self._decode(test, mode, with_lm)
-            for with_lm in ([False, True] if self.fusion else [False])
+            self._decode(test, mode, search)
+            for search in self.searches
             for test in data.dev + data.test
             for mode in (Mode(), self.streaming)
         ]
+        first_pass = [search for search in self.searches if not search.rescoring][-1]
         for sweep, (field, values) in SWEEPS.items() if self.config.sweep else ():
             modes = [self.streaming._replace(**{field: float(value)}) for value in values]
             results += [
-                replace(self._decode(test, mode, self.fusion is not None), sweep=sweep)
+                replace(self._decode(test, mode, first_pass), sweep=sweep)
                 for test in data.test or data.dev
                 for mode in modes + [Mode()] * (sweep == "chunk")
             ]
-        vars(self).pop("_recognizer", None)  # the next system needs the memory
+        self.unload()
         return results
 
-    def _decode(self, test: EvaluationSet, mode: Mode, with_lm: bool) -> Result:
-        beam = self.config.decode.beam
-        fusion, lm = (self.fusion, self.lm) if with_lm else (None, None)
+    def unload(self) -> None:
+        """Leave the device's memory to the next system."""
+        vars(self).pop("_plain", None)
+
+    @cached_property
+    def _plain(self) -> Recognizer:
+        model = load_model(self.model.path)
+        model.network.to(choose_device(self.config.trainer.accelerator))
+        return Recognizer(model, self.config.decode.beam)
+
+    def _recognizer(self, search: Search) -> Recognizer:
+        recognizer, (fusion, ngram, rescoring, transformer) = self._plain, search
+        if fusion and ngram:
+            recognizer = recognizer.with_lm(_load_ngram(ngram), fusion.weight, fusion.word_bonus)
+        if rescoring:
+            weights = transformer.path if transformer else None
+            recognizer = recognizer.with_rescorer(
+                Rescorer.load(recognizer.model, rescoring, weights)
+            )
+        return recognizer
+
+    def _offer(self, search: Search, tuning: Tuning) -> None:
+        self.searches.append(search)
+        if tuning.helps:
+            self.best = search
+
+    def _tune(
+        self, name: str, data: Data, inputs: dict[str, object], find: Callable[[DevSample], Tuning]
+    ) -> Tuning:
+        config = self.config
 
         def work(out: Path) -> None:
-            recognizer = self._recognizer
-            if fusion and lm:
-                recognizer = recognizer.with_lm(
-                    self._ngram(lm.path), fusion.weight, fusion.word_bonus
-                )
-            result = evaluate(recognizer, self.name, test, mode, out / "hypotheses.jsonl")
+            dev = DevSample(self._plain, data.dev, [Mode(), self.streaming], config.tune.seconds)
+            write_json(out / "tuning.json", find(dev))
+
+        inputs = inputs | {"model": self.model.digest, "tune": config.tune, "decode": config.decode}
+        inputs["dev"] = [(dev.fingerprint, dev.convention) for dev in data.dev]
+        made = self.runner.run("tune", f"{self.name}/tune/{name}/tuning.json", inputs, work)
+        return msgspec.json.decode(made.path.read_bytes(), type=Tuning)
+
+    def _decode(self, test: EvaluationSet, mode: Mode, search: Search) -> Result:
+        def work(out: Path) -> None:
+            result = evaluate(
+                self._recognizer(search), self.name, test, mode, out / "hypotheses.jsonl"
+            )
             write_json(out / "result.json", result)
 
-        folder = f"{self.name}/decode/{test.name}/{mode}{'-lm' * with_lm}"
-        inputs = {"model": self.folder.digest, "lm": lm and lm.digest, "fusion": fusion}
-        inputs |= {"beam": beam, "test": test[2:]}
+        folder = f"{self.name}/decode/{test.name}/{mode}{search.suffix}"
+        inputs = search.inputs | {"model": self.model.digest, "beam": self.config.decode.beam}
+        inputs["test"] = test.fingerprint, test.convention
         made = self.runner.run("decode", f"{folder}/result.json", inputs, work)
         result = msgspec.json.decode(made.path.read_bytes(), type=Result)
         return replace(result, hypotheses=f"{folder}/{result.hypotheses}")

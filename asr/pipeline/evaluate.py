@@ -45,7 +45,7 @@ class EvaluationSet(NamedTuple):
 def evaluate(
     recognizer: Recognizer, system: str, test: EvaluationSet, mode: Mode, hypotheses: Path | None
 ) -> Result:
-    """Decode and score; write the texts to `hypotheses`, which the result names by its file name."""
+    """Decode and score. The texts go to `hypotheses`, which the result knows by its file name."""
     rows, grid = list(read_manifest(test.manifest)), recognizer.network.grid
     windowing = recognizer.windowing(*mode)
     recognizer.transcribe(np.zeros(grid.rate, np.float32), *mode)  # so that compiling is not timed

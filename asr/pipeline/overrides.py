@@ -9,10 +9,19 @@ import msgspec
 from asr.errors import UserError
 from asr.model.folder import read_description
 from asr.pipeline.config import FinetuneConfig
-from asr.train.checkpoint import load_trained
+from asr.train.checkpoint import trained_description
 
 _SCORING = {"exp", "corpus", "downloads", "trained", "name", "data", "decode", "sweep", "trainer"}
-_AFTER_TRAINING = {"lm", "tune", "decode", "sweep", "trained", "pretrain", "pretrained_name"}
+_AFTER_TRAINING = {
+    "lm",
+    "rescore",
+    "tune",
+    "decode",
+    "sweep",
+    "trained",
+    "pretrain",
+    "pretrained_name",
+}
 _FREE_IN_FINETUNING = {"convolution", "dropout", "decoder_layers"}
 
 
@@ -47,7 +56,7 @@ def _adopt_init(values: dict[str, Any], given: Collection[str]) -> None:
     if not values["new_vocabulary"]:
         typed = {key for key in given if key.startswith("tokenizer")}
         _refuse(typed, "init= keeps the model's tokenizer unless new_vocabulary=true")
-    trained = load_trained(init).description if init.is_file() else read_description(init)
+    trained = trained_description(init)
     for name, value in msgspec.to_builtins(trained.model).items():
         typed_it = any(key == "model" or key.split(".")[:2] == ["model", name] for key in given)
         typed_it |= name == "block" and "experiment" in given

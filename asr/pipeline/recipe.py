@@ -7,10 +7,12 @@ from pathlib import Path
 import msgspec
 
 from asr import __version__
+from asr.data.tokenizer import TokenizerConfig
 from asr.lm.ngram import require_kenlm
+from asr.pipeline import lm_stages
 from asr.pipeline import training_stages as stages
 from asr.pipeline.config import RecipeConfig
-from asr.pipeline.decoding_stages import Decoder
+from asr.pipeline.decoding_stages import Decoding
 from asr.pipeline.evaluate import publish
 from asr.pipeline.runner import STAMP, Output, Runner
 from asr.pipeline.systems import describe, plan_systems
@@ -33,18 +35,12 @@ def run_recipe(rows: Sequence[RecipeConfig], first: str, last: str) -> str:
     with runner.session():
         data = stages.prepare(runner, config)
         if config.trained:
-            models, lm = {config.name: stages.given_model(Path(config.trained))}, None
+            model = stages.given_model(Path(config.trained))
+            decodings = [Decoding(runner, config, config.name, model)]
         else:
-            models, lm = _train_all(runner, rows, data, with_lm=True)
-        decoders = {
-            name: Decoder(runner, config, name, model, lm) for name, model in models.items()
-        }
-        for decoder in decoders.values():
-            decoder.tune(data)
-        if not config.trained:
-            decoders[config.name].publish("tune")
-        results = [result for decoder in decoders.values() for result in decoder.decode(data)]
-        return _report(runner, list(decoders.values()), results)
+            decodings = _train_and_tune(runner, rows, data)
+        results = [result for decoding in decodings for result in decoding.decode(data)]
+        return _report(runner, decodings, results)
     return ""
 
 
@@ -53,38 +49,68 @@ def run_training(config: RecipeConfig) -> Path:
     runner = Runner(Path(config.exp), "prepare", "average")
     choose_device(config.trainer.accelerator)
     with runner.session():
-        models, _ = _train_all(runner, [config], stages.prepare(runner, config), with_lm=False)
-        Decoder(runner, config, config.name, models[config.name], None).publish("average")
+        data = stages.prepare(runner, config)
+        vocabularies = {config.tokenizer: stages.learn_vocabulary(runner, config, data)}
+        (decoding,) = _train(runner, [config], data, vocabularies)
+        decoding.publish("average")
     return runner.exp / "model"
 
 
-def _train_all(
-    runner: Runner, rows: Sequence[RecipeConfig], data: stages.Data, with_lm: bool
-) -> tuple[dict[str, Output], Output | None]:
-    """Return each system's model folder, and the LM."""
-    config, systems = rows[-1], plan_systems(rows)
+def _train_and_tune(
+    runner: Runner, rows: Sequence[RecipeConfig], data: stages.Data
+) -> list[Decoding]:
+    config = rows[-1]
     by_tokenizer = {row.tokenizer: row for row in rows}
     vocabularies = {
         key: stages.learn_vocabulary(runner, row, data) for key, row in by_tokenizer.items()
     }
-    lm = stages.build_lm(runner, config, data) if with_lm else None
+    ngram = lm_stages.build_ngram(runner, config, data)
+    transformers = {
+        key: lm_stages.train_transformer(runner, config, data, vocabulary.tokenizer)
+        for key, vocabulary in vocabularies.items()
+        if config.rescore.transformer
+    }
+    decodings = _train(runner, rows, data, vocabularies)
+    for decoding in decodings:
+        if ngram:
+            decoding.tune_fusion(data, ngram)
+        if config.rescore.transformer or config.rescore.attention:
+            decoding.tune_rescoring(data, transformers.get(decoding.config.tokenizer))
+        decoding.unload()
+    decodings[-1].publish("tune")
+    return decodings
+
+
+def _train(
+    runner: Runner,
+    rows: Sequence[RecipeConfig],
+    data: stages.Data,
+    vocabularies: dict[TokenizerConfig, stages.Vocabulary],
+) -> list[Decoding]:
+    config, systems = rows[-1], plan_systems(rows)
     given = stages.given_model(Path(config.init)) if config.init else None
     checkpoints: dict[str, Output] = {}
     for name, system in sorted(systems.items(), key=lambda item: item[1].stage != "pretrain"):
         init = checkpoints[system.parent] if system.parent else given
         vocabulary = vocabularies[system.recipe.tokenizer]
         checkpoints[name] = stages.train(runner, name, system, data, vocabulary, init)
-    return {
-        name: stages.average(runner, name, checkpoints[name], config.average) for name in systems
-    }, lm
+    return [
+        Decoding(
+            runner,
+            system.recipe,
+            name,
+            stages.average(runner, name, checkpoints[name], config.average),
+        )
+        for name, system in systems.items()
+    ]
 
 
-def _report(runner: Runner, decoders: Sequence[Decoder], found: list[Result]) -> str:
+def _report(runner: Runner, decodings: Sequence[Decoding], found: list[Result]) -> str:
     runner.stop_if_past("report")
     results = Results(
         code_version=__version__,
-        systems={decoder.name: _record(decoder) for decoder in decoders},
-        baseline=decoders[0].name if len(decoders) > 1 else None,
+        systems={decoding.name: _record(decoding) for decoding in decodings},
+        baseline=decodings[0].name if len(decodings) > 1 else None,
         results=found,
     )
     publish(runner.exp, results)
@@ -100,17 +126,18 @@ def _report(runner: Runner, decoders: Sequence[Decoder], found: list[Result]) ->
     return markdown(results)
 
 
-def _record(decoder: Decoder) -> System:
+def _record(decoding: Decoding) -> System:
     """The settings that the system was really made with, which `--from` may have left behind."""
-    settings = {"decode": decoder.config.decode, "fusion": decoder.fusion}
-    if decoder.config.trained:
-        settings |= {"trained": decoder.config.trained, "digest": decoder.folder.digest}
-        return System(f"the model {decoder.config.trained}", msgspec.to_builtins(settings))
-    run = f"{decoder.name}/train"
-    stamp = decoder.runner.exp / run / STAMP
+    settings = {"decode": decoding.config.decode, **decoding.searches[-1].inputs}
+    if decoding.config.trained:
+        settings |= {"trained": decoding.config.trained, "digest": decoding.model.digest}
+        return System(f"the model {decoding.config.trained}", msgspec.to_builtins(settings))
+    run = f"{decoding.name}/train"
+    stamp = decoding.runner.exp / run / STAMP
     inputs = msgspec.json.decode(stamp.read_bytes())["inputs"]
     training = {name: inputs[name] for name in TrainingConfig.__struct_fields__}
     description = describe(convert(training, TrainingConfig, stamp))
     description += ", fine-tuned" * bool(inputs["init"])
-    description += "; the LM made its dev WER worse" * bool(decoder.fusion and not decoder.lm_helps)
+    if decoding.best != decoding.searches[-1]:
+        description += "; its last row's LM made the dev WER worse"
     return System(description, inputs | msgspec.to_builtins(settings), f"{run}/metrics.csv")

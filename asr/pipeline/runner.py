@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -86,7 +86,7 @@ class Runner:
         self,
         stage: str,
         output: str,
-        inputs: dict[str, object],
+        inputs: Mapping[str, object],
         work: Callable[[Path], object],
         *,
         precious: bool = False,

@@ -1,22 +1,18 @@
 """The stages from a corpus to averaged models."""
 
 import logging
-from collections.abc import Iterator
-from itertools import chain, islice
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from asr.corpora import prepare as preparation
-from asr.corpora.librispeech import official_lm
+from asr.corpora.custom import with_dev
 from asr.data.index import build_index
 from asr.data.manifest import read_manifest
 from asr.data.tokenizer import Tokenizer, train_tokenizer
 from asr.errors import UserError
-from asr.files import read_lines
-from asr.lm.kneser_ney import estimate
-from asr.lm.ngram import NgramLM
 from asr.model.folder import CONFIG, TOKENIZER, WEIGHTS, save_model
 from asr.pipeline.config import RecipeConfig
 from asr.pipeline.evaluate import EvaluationSet
@@ -25,6 +21,9 @@ from asr.pipeline.systems import System
 from asr.progress import track
 from asr.train import snapshots
 from asr.train.checkpoint import LAST, load_trained
+from asr.train.config import TrainerConfig
+from asr.train.language import LanguageJob
+from asr.train.speech import SpeechJob
 
 log = logging.getLogger(__name__)
 
@@ -46,17 +45,17 @@ class Vocabulary(NamedTuple):
 
 
 def prepare(runner: Runner, config: RecipeConfig) -> Data:
-    root, inputs = None, {}
+    dataset, root, inputs = with_dev(config.data), None, {}
     if runner.includes("prepare"):
         corpus = Path(config.corpus) if config.corpus else None
-        root = preparation.locate(config.data, corpus, Path(config.downloads))
-        signature = preparation.source_signature(config.data, root)
-        inputs = {"data": msgspec.structs.replace(config.data, mirror=None), "corpus": signature}
+        root = preparation.locate(dataset, corpus, Path(config.downloads))
+        signature = preparation.source_signature(dataset, root)
+        inputs = {"data": msgspec.structs.replace(dataset, mirror=None), "corpus": signature}
     folder = runner.run(
         "prepare",
         "data/prepared.json",
         inputs,
-        lambda out: preparation.prepare(config.data, root, out),
+        lambda out: preparation.prepare(dataset, root, out),
     ).path.parent
     found = preparation.read_prepared(folder)
     if not config.trained and not (found.train and found.dev):
@@ -108,34 +107,6 @@ def learn_vocabulary(runner: Runner, config: RecipeConfig, data: Data) -> Vocabu
     return Vocabulary(tokenizer, made.path.parent)
 
 
-def build_lm(runner: Runner, config: RecipeConfig, data: Data) -> Output | None:
-    if config.lm.source == "none" and not config.lm.file:
-        return None
-    if config.lm.source == "transcripts" and not config.lm.file:
-        extra = (line for _, line in read_lines(data.lm_text.path)) if data.lm_text else ()
-        texts = [source.digest for source in (data.train, data.lm_text) if source]
-        return runner.run(
-            "lm",
-            "lm/lm.arpa",
-            {"order": config.lm.order, "text": texts},
-            lambda out: estimate(
-                chain(data.transcripts(), extra), out / "lm.arpa", config.lm.order
-            ),
-        )
-    runner.stop_if_past("lm")
-    lm = Output.of(Path(config.lm.file or official_lm(config.data, Path(config.downloads))))
-
-    def check(out: Path) -> None:
-        """A mismatch should stop the run now, not after days of training."""
-        NgramLM(lm.path).check_against(list(islice(data.transcripts(), 2000)))
-        (out / "checked").touch()
-
-    runner.run(
-        "lm", "lm/checked", {"lm": lm.digest, "text": data.train and data.train.digest}, check
-    )
-    return lm
-
-
 def train(
     runner: Runner,
     name: str,
@@ -146,36 +117,48 @@ def train(
 ) -> Output:
     assert data.train is not None
 
-    def work(out: Path) -> None:
-        from asr.train import fit  # Lightning takes seconds to import
-
-        job = fit.Job(
-            config=system.training,
-            machine=system.recipe.trainer,
-            index=str(vocabulary.index),
-            tokenizer=str(vocabulary.tokenizer.path),
-            dev=[str(dev.manifest) for dev in data.dev],
-            init=str(init.path) if init else None,
-        )
-        fit.train(job, out)
-
+    job = SpeechJob(
+        config=system.training,
+        index=str(vocabulary.index),
+        tokenizer=str(vocabulary.tokenizer.path),
+        dev=[str(dev.manifest) for dev in data.dev],
+        init=str(init.path) if init else None,
+    )
     inputs = msgspec.structs.asdict(system.training) | {
         "train": data.train.digest,
         "dev": [dev.fingerprint for dev in data.dev],
         "tokenizer": vocabulary.tokenizer.digest,
         "init": init and init.digest,
     }
-    return runner.run(system.stage, f"{name}/train/{LAST}", inputs, work, precious=True)
+    return run_job(runner, system.stage, f"{name}/train/{LAST}", inputs, job, system.recipe.trainer)
+
+
+def run_job(
+    runner: Runner,
+    stage: str,
+    checkpoint: str,
+    inputs: Mapping[str, object],
+    job: SpeechJob | LanguageJob,
+    machine: TrainerConfig,
+) -> Output:
+    def work(out: Path) -> None:
+        from asr.train import fit  # Lightning takes seconds to import
+
+        fit.train(job, machine, out)
+
+    return runner.run(stage, checkpoint, inputs, work, precious=True)
 
 
 def average(runner: Runner, name: str, checkpoint: Output, count: int) -> Output:
     """Return the averaged model's folder."""
-    weights = runner.run(
-        "average",
-        f"{name}/model/{WEIGHTS}",
-        {"checkpoint": checkpoint.digest, "average": count},
-        lambda out: save_model(out, snapshots.average(checkpoint.path.parent, count)),
-    )
+
+    def work(out: Path) -> None:
+        model = load_trained(checkpoint.path)
+        model.network.load_state_dict(snapshots.average(checkpoint.path.parent, count))
+        save_model(out, model)
+
+    inputs = {"checkpoint": checkpoint.digest, "average": count}
+    weights = runner.run("average", f"{name}/model/{WEIGHTS}", inputs, work)
     return given_model(weights.path.parent, weights)
 
 

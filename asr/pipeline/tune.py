@@ -1,35 +1,39 @@
-"""Choosing the LM weight and the word bonus on dev data. The encoder runs once."""
+"""Choosing the weights of fusion and of rescoring on dev data. The encoder runs once for each."""
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 
 import msgspec
 
 from asr.corpora.conventions import CONVENTIONS
 from asr.data.audio import read_utterance
-from asr.data.manifest import Utterance, read_manifest
+from asr.data.manifest import read_manifest
 from asr.lm.ngram import NgramLM
 from asr.pipeline.config import TuneConfig
 from asr.pipeline.evaluate import EvaluationSet, Mode
 from asr.progress import track
 from asr.recognize.recognizer import Recognizer
 from asr.scoring.metrics import count_errors
-from asr.search.ctc import PrefixSearch
+from asr.search.hypothesis import Hypothesis
+from asr.search.rescore import Rescorer
 
 log = logging.getLogger(__name__)
 
 
 class Candidate(msgspec.Struct):
-    lm_weight: float
-    word_bonus: float
+    weights: tuple[float, ...]
     wer: float
 
 
 class Tuning(msgspec.Struct):
-    wer_without_lm: float
+    wer_without: float
     candidates: list[Candidate]
+
+    def __str__(self) -> str:
+        weights = ", ".join(f"{weight:g}" for weight in self.best.weights)
+        return f"{self.wer_without:.2f} without, {self.best.wer:.2f} with the weights {weights}"
 
     @property
     def best(self) -> Candidate:
@@ -37,55 +41,63 @@ class Tuning(msgspec.Struct):
         return min(self.candidates, key=lambda candidate: candidate.wer)
 
     @property
-    def lm_helps(self) -> bool:
-        return self.best.wer <= self.wer_without_lm
+    def helps(self) -> bool:
+        return self.best.wer <= self.wer_without
 
 
-def dev_sample(sets: Sequence[EvaluationSet], seconds: float) -> list[Utterance]:
-    """Every n-th utterance, so that about `seconds` remain."""
-    rows = [row for dev in sets for row in read_manifest(dev.manifest)]
-    return rows[:: max(math.ceil(sum(row.duration for row in rows) / seconds), 1)]
+class DevSample:
+    """Evenly spaced dev utterances, encoded in each mode: one set of weights serves them all."""
 
+    def __init__(
+        self,
+        recognizer: Recognizer,
+        sets: Sequence[EvaluationSet],
+        modes: Sequence[Mode],
+        seconds: float,
+    ) -> None:
+        rows = [row for dev in sets for row in read_manifest(dev.manifest)]
+        rows = rows[:: max(math.ceil(sum(row.duration for row in rows) / seconds), 1)]
+        waveforms = [read_utterance(row, recognizer.sample_rate) for row in rows]
+        self.encoded = [
+            encoded
+            for mode in modes
+            for encoded in recognizer.encode(waveforms, recognizer.windowing(*mode))
+        ]
+        self._convention = CONVENTIONS[sets[0].convention]
+        self._said = [self._convention(row.text) for row in rows] * len(modes)
 
-def tune(
-    recognizer: Recognizer,
-    lm: NgramLM,
-    sets: Sequence[EvaluationSet],
-    modes: Sequence[Mode],
-    beam: int,
-    config: TuneConfig,
-) -> Tuning:
-    """One pair of weights serves all `modes`, as one model does."""
-    rows, convention = dev_sample(sets, config.seconds), CONVENTIONS[sets[0].convention]
-    posteriors = [
-        recognizer.log_probs(encoded)
-        for mode in modes
-        for encoded in recognizer.encode(
-            (read_utterance(row, recognizer.sample_rate) for row in rows),
-            recognizer.windowing(*mode),
-        )
-    ]
-    said = [convention(row.text) for row in rows] * len(modes)
-
-    def wer(search: PrefixSearch) -> float:
-        heard = [convention(search.decode(log_probs)[0].text) for log_probs in posteriors]
-        errors, words = count_errors(said, heard)
+    def wer(self, hypotheses: Iterable[Hypothesis]) -> float:
+        errors, words = count_errors(self._said, [self._convention(h.text) for h in hypotheses])
         return 100 * errors / max(words, 1)
 
-    pieces, grid = (
-        recognizer.model.tokenizer.pieces,
-        product(config.lm_weights, config.word_bonuses),
+
+def tune_fusion(recognizer: Recognizer, lm: NgramLM, dev: DevSample, config: TuneConfig) -> Tuning:
+    """The weights are the LM's and the word bonus."""
+    posteriors = [recognizer.log_probs(encoded) for encoded in dev.encoded]
+
+    def wer(candidate: Recognizer) -> float:
+        return dev.wer(candidate.search.decode(log_probs)[0] for log_probs in posteriors)
+
+    grid = track(list(product(config.lm_weights, config.word_bonuses)), "tuning")
+    candidates = [Candidate(weights, wer(recognizer.with_lm(lm, *weights))) for weights in grid]
+    tuning = Tuning(wer(recognizer), candidates)
+    log.info("Dev WER, for the LM: %s", tuning)
+    return tuning
+
+
+def tune_rescoring(
+    recognizer: Recognizer, rescorer: Rescorer, dev: DevSample, config: TuneConfig
+) -> Tuning:
+    """The weights are the Transformer LM's, the attention decoder's and the word bonus."""
+    lists = [recognizer.rivals(encoded, rescorer) for encoded in track(dev.encoded, "rescoring")]
+
+    def wer(*weights: float) -> float:
+        return dev.wer(rivals.best(weights) for rivals in lists)
+
+    axes = (
+        (*config.lm_weights, 0.0) if used else (0.0,) for used in (rescorer.lm, rescorer.decoder)
     )
-    candidates = [
-        Candidate(*weights, wer(PrefixSearch(pieces, beam, lm, *weights)))
-        for weights in track(list(grid), "tuning")
-    ]
-    tuning = Tuning(wer(PrefixSearch(pieces, beam)), candidates)
-    log.info(
-        "Dev WER %.2f without the LM; %.2f with weight %g and word bonus %g",
-        tuning.wer_without_lm,
-        tuning.best.wer,
-        tuning.best.lm_weight,
-        tuning.best.word_bonus,
-    )
+    grid = product(*axes, config.word_bonuses)
+    tuning = Tuning(wer(0, 0, 0), [Candidate(weights, wer(*weights)) for weights in grid])
+    log.info("Dev WER, for rescoring: %s", tuning)
     return tuning

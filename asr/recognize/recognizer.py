@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 from asr.data.audio import read_audio
 from asr.errors import UserError
 from asr.lm.ngram import NgramLM
-from asr.model.folder import Model, load_model
+from asr.model.folder import TRANSFORMER_LM, Model, load_model
 from asr.recognize.encoding import batches, encode_offline, encode_streamed
 from asr.recognize.streaming import EncoderStream, Windowing, advance
 from asr.recognize.transcript import Transcript
 from asr.search.ctc import PrefixSearch
+from asr.search.rescore import Rescorer, Rivals
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ class Recognizer:
     def __init__(self, model: Model, beam: int = 50) -> None:
         self.model, self.network, self.beam = model, model.network, beam
         self.search, self.lm_name = PrefixSearch(model.tokenizer.pieces, beam), "none"
+        self.rescorer: Rescorer | None = None
         self._warned: set[int] = set()
 
     def with_lm(self, lm: NgramLM, lm_weight: float, word_bonus: float) -> "Recognizer":
@@ -41,6 +43,13 @@ class Recognizer:
         fused.search = PrefixSearch(pieces, self.beam, lm, lm_weight, word_bonus)
         fused.lm_name = f"{lm.order}-gram"
         return fused
+
+    def with_rescorer(self, rescorer: Rescorer) -> "Recognizer":
+        """Another recogniser, which gives whole recordings a second pass."""
+        second = copy.copy(self)
+        second.rescorer = rescorer
+        second.lm_name = f"{self.lm_name} + {rescorer.name}".removeprefix("none + ")
+        return second
 
     @property
     def sample_rate(self) -> int:
@@ -65,7 +74,10 @@ class Recognizer:
     ) -> Iterator[Transcript]:
         """Yield each recording's transcript, in order. They are encoded in batches."""
         for encoded in self.encode(audios, self.windowing(chunk_ms, left_ms, overlap)):
-            best = self.search.decode(self.log_probs(encoded))[0]
+            if self.rescorer:
+                best = self.rivals(encoded, self.rescorer).best(self.rescorer.config.weights)
+            else:
+                best = self.search.decode(self.log_probs(encoded))[0]
             yield Transcript.of(best, self.network.grid.frame_ms)
 
     def stream(
@@ -74,6 +86,8 @@ class Recognizer:
         windowing = self.windowing(chunk_ms, left_ms, overlap)
         if windowing is None:
             raise UserError("a stream needs a chunk size; for offline use, call transcribe")
+        if self.rescorer:
+            raise UserError("rescoring needs whole recordings; load the model without it to stream")
         return Stream(self, windowing)
 
     def windowing(
@@ -106,6 +120,10 @@ class Recognizer:
                 )
             else:
                 yield from encode_streamed(self.network, batch, windowing)
+
+    def rivals(self, encoded: torch.Tensor, rescorer: Rescorer) -> Rivals:
+        n_best = self.search.decode(self.log_probs(encoded), rescorer.config.n_best)
+        return rescorer.weigh(n_best, encoded)
 
     @torch.inference_mode()
     def log_probs(self, encoded: torch.Tensor) -> np.ndarray:
@@ -161,28 +179,39 @@ def load(
     lm: str | os.PathLike[str] | bool = True,
     lm_weight: float | None = None,
     word_bonus: float | None = None,
+    rescore: bool = False,
 ) -> Recognizer:
     """Open a model folder.
 
     `lm` is True for the folder's own LM with its tuned weights, if it has one; False for none;
-    or the path of an ARPA or KenLM file.
+    or the path of an ARPA or KenLM file. `rescore` adds the second pass that the folder holds.
     """
     model = load_model(Path(folder))
     model.network.to(choose_device(device))
     recognizer = Recognizer(model, beam)
-    if not isinstance(lm, bool):
-        path, tuned = Path(lm), UNTUNED_WEIGHTS
-    elif lm and (own := model.description.lm):
-        path, tuned = Path(folder) / own.file, (own.weight, own.word_bonus)
-    elif lm_weight is None and word_bonus is None:
-        return recognizer
-    else:
+    if fusion := _choose_lm(model, Path(folder), lm):
+        path, tuned_weight, tuned_bonus = fusion
+        recognizer = recognizer.with_lm(
+            NgramLM(path),
+            tuned_weight if lm_weight is None else lm_weight,
+            tuned_bonus if word_bonus is None else word_bonus,
+        )
+    elif lm_weight is not None or word_bonus is not None:
         raise UserError(f"{folder}: an LM weight or word bonus is given, but no LM is in use")
-    return recognizer.with_lm(
-        NgramLM(path),
-        tuned[0] if lm_weight is None else lm_weight,
-        tuned[1] if word_bonus is None else word_bonus,
-    )
+    if not rescore:
+        return recognizer
+    if (rescoring := model.description.rescoring) is None:
+        raise UserError(f"{folder}: has no second pass; make one with `asr run ... rescore=small`")
+    return recognizer.with_rescorer(Rescorer.load(model, rescoring, Path(folder) / TRANSFORMER_LM))
+
+
+def _choose_lm(
+    model: Model, folder: Path, lm: str | os.PathLike[str] | bool
+) -> tuple[Path, float, float] | None:
+    if not isinstance(lm, bool):
+        return Path(lm), *UNTUNED_WEIGHTS
+    own = model.description.lm
+    return (folder / own.file, own.weight, own.word_bonus) if lm and own else None
 
 
 def choose_device(name: str) -> torch.device:

@@ -10,16 +10,17 @@ import torch
 from asr.data.tokenizer import Tokenizer
 from asr.errors import UserError
 from asr.files import atomic
-from asr.model.folder import Model, assemble, describe, load_model
+from asr.model.folder import Description, Model, assemble, describe, load_model, read_description
+from asr.train.task import Task
 
 LAST = "last.ckpt"
 
 
-def save_checkpoint(path: Path, model: Model, step: int, optimizer: torch.optim.Optimizer) -> None:
+def save_checkpoint(path: Path, task: Task, step: int, optimizer: torch.optim.Optimizer) -> None:
     content = {
-        "description": msgspec.to_builtins(model.description),
-        "tokenizer": torch.frombuffer(bytearray(model.tokenizer.serialized), dtype=torch.uint8),
-        "weights": model.network.state_dict(),
+        "description": msgspec.to_builtins(task.description),
+        "tokenizer": torch.frombuffer(bytearray(task.tokenizer.serialized), dtype=torch.uint8),
+        "weights": task.network.state_dict(),
         "step": step,
         "optimizer": optimizer.state_dict(),
     }
@@ -39,6 +40,21 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             f"{path}: damaged, or not a checkpoint of dcconv-asr; give a model folder or a {LAST}"
         )
     return content
+
+
+def restore(path: Path, task: Task) -> tuple[int, dict[str, Any]]:
+    """Load a checkpoint's weights into `task`; return its step and its optimiser's state."""
+    content = read_checkpoint(path)
+    if content["tokenizer"].numpy().tobytes() != task.tokenizer.serialized:
+        raise UserError(f"{path}: was trained with another tokenizer; choose another exp=")
+    task.network.load_state_dict(content["weights"])
+    return content["step"], content["optimizer"]
+
+
+def trained_description(path: Path) -> Description:
+    if path.is_file():
+        return describe(read_checkpoint(path)["description"], path)
+    return read_description(path)
 
 
 def load_trained(path: Path) -> Model:

@@ -8,15 +8,22 @@ from asr.model.config import ModelConfig
 from asr.settings import Count, NonNegative, PartialShare, Positive, PositiveInt, Settings, Share
 
 
-class OptimConfig(Settings, frozen=True):
+class Optimisation(Settings, frozen=True):
     """AdamW, with a linear warm-up and then a cosine decay to zero."""
 
     epochs: PositiveInt = 100
-    update_seconds: Positive = 3600.0  # audio per update, over all devices
     lr: Positive = 1.5e-3
     warmup_steps: Count = 10_000
     weight_decay: NonNegative = 0.01
     clip_norm: Positive = 5.0
+
+
+class OptimConfig(Optimisation, frozen=True):
+    update_seconds: Positive = 3600.0  # audio per update, over all devices
+
+
+class LmOptimConfig(Optimisation, frozen=True):
+    update_tokens: PositiveInt = 200_000  # over all devices
 
 
 class LossConfig(Settings, frozen=True):
@@ -42,6 +49,7 @@ class TrainerConfig(Settings, frozen=True):
     accelerator: Literal["auto", "cpu", "cuda"] = "auto"
     devices: PositiveInt = 1
     batch_seconds: Positive = 1000.0  # the most audio on one device at a time
+    batch_tokens: PositiveInt = 26_000  # the same for a Transformer LM
     workers: Count | None = None  # loader processes per device; None suits the machine
     fast: bool = True  # on a GPU: bf16, compiled blocks and block-sparse attention
     log_every_steps: PositiveInt = 20

@@ -11,39 +11,27 @@ import msgspec
 import torch
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from asr.data.index import Index
-from asr.data.manifest import read_manifest
-from asr.data.schedule import Schedule
-from asr.data.tokenizer import Tokenizer
 from asr.errors import UserError
 from asr.files import write_json
-from asr.model.folder import FORMAT, Description, Model
-from asr.model.network import Network
 from asr.recognize.recognizer import choose_device
-from asr.train.checkpoint import LAST, load_trained, read_checkpoint
-from asr.train.config import TrainerConfig, TrainingConfig
+from asr.train.checkpoint import LAST, restore
+from asr.train.config import TrainerConfig
 from asr.train.data import TrainingData
+from asr.train.language import LanguageJob, LanguageTask
 from asr.train.logs import METRICS, CsvLog, ProgressReport
 from asr.train.module import Training
-from asr.train.start import fit_statistics, transfer_weights
+from asr.train.speech import SpeechJob, SpeechTask
 from asr.train.step import has_fast_path
 
 log = logging.getLogger(__name__)
 
-
-class Job(msgspec.Struct, frozen=True):
-    config: TrainingConfig
-    machine: TrainerConfig
-    index: str
-    tokenizer: str
-    dev: list[str]  # manifests
-    init: str | None  # a model folder or a checkpoint
+Job = SpeechJob | LanguageJob
 
 
-def train(job: Job, folder: Path) -> None:
+def train(job: Job, machine: TrainerConfig, folder: Path) -> None:
     """Train into `folder`, continuing from its checkpoint if it has one."""
-    write_json(folder / "job.json", job)
-    if job.machine.devices == 1:
+    write_json(folder / "job.json", (job, machine))
+    if machine.devices == 1:
         fit(folder)
     # Lightning starts the other devices by running the command again, so give it one of its own.
     elif subprocess.run([sys.executable, "-m", __name__, folder], check=False).returncode:
@@ -51,51 +39,20 @@ def train(job: Job, folder: Path) -> None:
 
 
 def fit(folder: Path) -> None:
-    job = msgspec.json.decode((folder / "job.json").read_bytes(), type=Job)
-    config, machine = job.config, job.machine
-    index, tokenizer = Index(Path(job.index)), Tokenizer.load(Path(job.tokenizer))
-    schedule = Schedule(
-        index,
-        config.model.grid,
-        config.augment.speeds,
-        config.optim.update_seconds,
-        config.max_seconds,
-        config.seed,
-    )
+    saved = (folder / "job.json").read_bytes()
+    job, machine = msgspec.json.decode(saved, type=tuple[Job, TrainerConfig])
+    torch.manual_seed(job.config.seed if isinstance(job, SpeechJob) else job.seed)
+    task = SpeechTask(job) if isinstance(job, SpeechJob) else LanguageTask(job)
+    step, optimizer_state = 0, None
     if (folder / LAST).exists():
-        model, saved = load_trained(folder / LAST), read_checkpoint(folder / LAST)
-        if model.tokenizer.fingerprint != tokenizer.fingerprint:
-            raise UserError(f"{folder / LAST}: trained with another tokenizer; use a new exp=")
-        log.info("Resuming after update %d", saved["step"])
+        step, optimizer_state = restore(folder / LAST, task)
+        log.info("Resuming after update %d", step)
     else:
-        model, saved = _new_model(job, tokenizer, index, schedule), {}
+        task.initialise()
     device = choose_device(machine.accelerator)
-    fast = machine.fast and has_fast_path(model.network, device)
-    data = TrainingData(index, tokenizer, schedule, config, machine, saved.get("step", 0), fast)
-    if data.first_step < data.total_steps:
-        dev = [row for manifest in job.dev for row in read_manifest(Path(manifest))]
-        module = Training(model, config, machine, data, dev, folder, saved.pop("optimizer", None))
-        _run_lightning(module, device)
-
-
-def _new_model(job: Job, tokenizer: Tokenizer, index: Index, schedule: Schedule) -> Model:
-    torch.manual_seed(job.config.seed)
-    network = Network(job.config.model, len(tokenizer.pieces))
-    longest_seconds = schedule.longest_seconds
-    if job.init is None:
-        fit_statistics(network, index, schedule)
-    else:
-        trained = load_trained(Path(job.init))
-        same_tokens = trained.tokenizer.fingerprint == tokenizer.fingerprint
-        transfer_weights(network, trained.network, same_tokens)
-        longest_seconds = max(longest_seconds, trained.description.longest_seconds)
-    description = Description(
-        format=FORMAT,
-        model=job.config.model,
-        chunking=job.config.chunking,
-        longest_seconds=longest_seconds,
-    )
-    return Model(network, tokenizer, description)
+    data = TrainingData(task, machine, step, machine.fast and has_fast_path(task.network, device))
+    if data.steps:
+        _run_lightning(Training(data, folder, optimizer_state), device)
 
 
 def _run_lightning(module: Training, device: torch.device) -> None:
@@ -104,10 +61,10 @@ def _run_lightning(module: Training, device: torch.device) -> None:
     warnings.filterwarnings("ignore", module="lightning")
     trainer = lightning.Trainer(
         accelerator=device.type,
-        devices=module.machine.devices,
+        devices=module.data.machine.devices,
         max_epochs=1,
         logger=[
-            CsvLog(module.folder / METRICS, module.step),
+            CsvLog(module.folder / METRICS, module.task, module.step),
             TensorBoardLogger(module.folder, "", "tensorboard", default_hp_metric=False),
         ],
         callbacks=[ProgressReport(module)],

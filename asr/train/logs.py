@@ -16,23 +16,19 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from asr.files import atomic
 from asr.train.module import Training
+from asr.train.task import Task
 
 log = logging.getLogger(__name__)
 
 METRICS = "metrics.csv"
-COLUMNS = (
-    "step",
-    "epoch",
-    "train_loss",
-    "train_ctc",
-    "train_attention",
-    "learning_rate",
-    "audio_hours_per_hour",
-    "skipped_updates",
-    "skipped_utterances",
-    "dev_wer_offline",
-    "dev_wer_streaming",
-)
+_SHOWN = {
+    "train_loss": "loss {:.3f}",
+    "audio_hours_per_hour": "{:,.0f} audio hours/hour",
+    "tokens_per_second": "{:,.0f} tokens/s",
+    "dev_wer_offline": "dev WER {:.1f} offline",
+    "dev_wer_streaming": "{:.1f} streaming",
+    "dev_perplexity": "dev perplexity {:.2f}",
+}
 
 
 class CsvLog(Logger):
@@ -41,8 +37,10 @@ class CsvLog(Logger):
     name = "csv"
     version = 0
 
-    def __init__(self, path: Path, first_step: int) -> None:
+    def __init__(self, path: Path, task: Task, first_step: int) -> None:
         self.path = path
+        self.columns = ["step", "epoch", *task.loss_names, *task.dev_names, task.rate_name]
+        self.columns += ["learning_rate", "skipped_updates", "skipped_rows"]
         self._start(first_step)
 
     @rank_zero_only
@@ -51,13 +49,13 @@ class CsvLog(Logger):
         rows = self.path.read_text().split("\n")[1:-1] if self.path.exists() else []
         kept = [row for row in rows if int(row.partition(",")[0]) <= first_step]
         with atomic(self.path) as scratch:
-            scratch.write_text("\n".join([",".join(COLUMNS), *kept, ""]))
+            scratch.write_text("\n".join([",".join(self.columns), *kept, ""]))
 
     @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         row = {"step": step} | {name: f"{value:.6g}" for name, value in metrics.items()}
         with self.path.open("a") as file:
-            csv.DictWriter(file, COLUMNS, lineterminator="\n").writerow(row)
+            csv.DictWriter(file, self.columns, lineterminator="\n").writerow(row)
 
     def log_hyperparams(self, *_: Any, **__: Any) -> None:
         """The settings are in the run's job.json."""
@@ -72,7 +70,7 @@ class ProgressReport(lightning.Callback):
         columns = BarColumn(bar_width=16), TextColumn("{task.description}")
         shown = console.is_terminal and rank_zero_only.rank == 0  # type: ignore[attr-defined]
         self.bar = Progress(*columns, console=console, transient=True, disable=not shown)
-        self.task = self.bar.add_task("starting", total=module.data.total_steps)
+        self.task = self.bar.add_task("starting", total=module.data.steps.stop)
 
     def on_train_start(self, *_: Any) -> None:
         self.bar.start()
@@ -81,13 +79,12 @@ class ProgressReport(lightning.Callback):
     @rank_zero_only
     def on_train_batch_end(self, *_: Any) -> None:
         module, now = self.module, time.monotonic()
-        if module.step == module.data.first_step + 1:
+        if module.step == module.data.steps.start + 1:
             self.began = now  # after the first step, which may compile
         status = self._status(now)
         self.bar.update(self.task, completed=module.step, description=status)
         if module.validated_step == module.step:
-            wers = module.latest["dev_wer_offline"], module.latest["dev_wer_streaming"]
-            status += " | dev WER {:.1f} offline, {:.1f} streaming".format(*wers)
+            status += f" | {self._show(module.task.dev_names)}"
         elif not self.bar.disable or now - self.logged_at < 60:
             return
         self.logged_at = now
@@ -100,13 +97,15 @@ class ProgressReport(lightning.Callback):
     on_exception = teardown
 
     def _status(self, now: float) -> str:
-        module, data = self.module, self.module.data
-        pace = (now - self.began) / max(module.step - data.first_step - 1, 1)
-        parts = [
-            f"epoch {module.step / data.schedule.updates_per_epoch:.1f}/{module.config.optim.epochs}"
-        ]
-        if module.latest:
-            parts.append(f"loss {module.latest['train_loss']:.3f}")
-            parts.append(f"{module.latest['audio_hours_per_hour']:,.0f} audio h/h")
-        parts.append(f"{timedelta(seconds=round(pace * (data.total_steps - module.step)))} left")
-        return " | ".join(parts)
+        step, steps, task = self.module.step, self.module.data.steps, self.module.task
+        pace = (now - self.began) / max(step - steps.start - 1, 1)
+        parts = (
+            f"epoch {step / task.schedule.updates_per_epoch:.1f}/{task.optim.epochs}",
+            self._show(("train_loss", task.rate_name)),
+            f"{timedelta(seconds=round(pace * (steps.stop - step)))} left",
+        )
+        return " | ".join(filter(None, parts))
+
+    def _show(self, names: tuple[str, ...]) -> str:
+        latest = self.module.latest
+        return ", ".join(_SHOWN[name].format(latest[name]) for name in names if name in latest)

@@ -8,8 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from asr.data.augment import SpecMasks
+from asr.data.packing import Pack
 from asr.data.tokenizer import BLANK, END
+from asr.model.chunking import Chunking
 from asr.model.network import Network
+from asr.train.config import LossConfig
 
 
 class Targets(NamedTuple):
@@ -22,8 +26,24 @@ class Targets(NamedTuple):
     token_counts: tuple[int, ...]
 
 
+class Batch(NamedTuple):
+    pack: Pack
+    masks: SpecMasks
+    targets: list[Targets]
+    chunking: Chunking
+    weight: float  # 0 for a filler, which keeps a device with no utterance in step with the rest
+
+
+def batch_losses(network: Network, batch: Batch, config: LossConfig, fast: bool) -> Tensor:
+    """The joint, CTC and attention losses [3], each summed over the batch."""
+    encoded = network.encode(batch.pack, batch.chunking, batch.masks, sparse=fast)
+    parts = ctc_and_attention_losses(network, encoded, batch.targets, config.label_smoothing)
+    joint = config.ctc_weight * parts[0] + (1 - config.ctc_weight) * parts[1]
+    return batch.weight * torch.cat([joint[None], parts])
+
+
 def group_targets(lengths: Sequence[int], texts: Sequence[Sequence[int]]) -> list[Targets]:
-    """No utterance is under half as long as its group's first, so padding at most doubles a pack."""
+    """Each is at least half as long as its group's first, so padding at most doubles a pack."""
     starts = np.cumsum(lengths) - lengths
     groups: list[list[int]] = []
     for row in sorted(range(len(lengths)), key=lambda row: -lengths[row]):

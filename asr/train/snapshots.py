@@ -7,9 +7,8 @@ from typing import NamedTuple
 import safetensors.torch
 import torch
 
-from asr.model.folder import Model, save_weights
-from asr.model.network import Network
-from asr.train.checkpoint import LAST, load_trained
+from asr.model.folder import save_weights
+from asr.train.checkpoint import LAST, read_checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +16,7 @@ KEPT = 10
 
 
 class Snapshot(NamedTuple):
-    wer: float
+    error: float
     step: int
     path: Path
 
@@ -28,28 +27,27 @@ def ranked(run: Path) -> list[Snapshot]:
     for path in run.glob("snapshots/step-*.safetensors"):
         with safetensors.safe_open(path, "pt") as file:
             facts = file.metadata()
-        found.append(Snapshot(float(facts["wer"]), int(facts["step"]), path))
-    return sorted(found, key=lambda snapshot: (snapshot.wer, -snapshot.step))
+        found.append(Snapshot(float(facts["error"]), int(facts["step"]), path))
+    return sorted(found, key=lambda snapshot: (snapshot.error, -snapshot.step))
 
 
-def keep_if_good(run: Path, network: Network, step: int, wer: float) -> None:
+def keep_if_good(run: Path, network: torch.nn.Module, step: int, error: float) -> None:
     path = run / "snapshots" / f"step-{step:07d}.safetensors"
-    save_weights(path, network, {"wer": repr(wer), "step": str(step)})
+    save_weights(path, network, {"error": repr(error), "step": str(step)})
     for snapshot in ranked(run)[KEPT:]:
         snapshot.path.unlink()
 
 
-def average(run: Path, count: int) -> Model:
+def average(run: Path, count: int) -> dict[str, torch.Tensor]:
     """The mean of the `count` best snapshots of a run, finished or not."""
-    model, best = load_trained(run / LAST), ranked(run)[:count]
+    if not (best := ranked(run)[:count]):
+        return read_checkpoint(run / LAST)["weights"]
     # In a short run, even the tenth best can date from before the model had learnt anything.
-    chosen = [snapshot for snapshot in best if snapshot.wer <= 1.5 * best[0].wer + 1]
-    if chosen:
-        steps = ", ".join(map(str, sorted(snapshot.step for snapshot in chosen)))
-        log.info("Averaging the weights of steps %s", steps)
-        totals: dict[str, torch.Tensor] = {}
-        for snapshot in chosen:
-            for name, weight in safetensors.torch.load_file(snapshot.path).items():
-                totals[name] = totals.get(name, 0) + weight.double()
-        model.network.load_state_dict({name: total / len(chosen) for name, total in totals.items()})
-    return model
+    chosen = [snapshot for snapshot in best if snapshot.error <= 1.5 * best[0].error + 1]
+    steps = ", ".join(map(str, sorted(snapshot.step for snapshot in chosen)))
+    log.info("Averaging the weights of steps %s", steps)
+    totals: dict[str, torch.Tensor] = {}
+    for snapshot in chosen:
+        for name, weight in safetensors.torch.load_file(snapshot.path).items():
+            totals[name] = totals.get(name, 0) + weight.double()
+    return {name: (total / len(chosen)).float() for name, total in totals.items()}

@@ -3,41 +3,33 @@
 import math
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from asr.kernels.attention import MIN_SPARSE_HEAD_SIZE
-from asr.model.network import Network
-from asr.train.batches import Batch
-from asr.train.config import LossConfig, OptimConfig
-from asr.train.loss import ctc_and_attention_losses
+from asr.model.encoder import Encoder
+from asr.train.config import Optimisation
 
 
-def has_fast_path(network: Network, device: torch.device) -> bool:
+def has_fast_path(network: nn.Module, device: torch.device) -> bool:
     """bf16 needs an Ampere GPU or a later one."""
     return (
         device.type == "cuda"
         and torch.cuda.get_device_capability(device) >= (8, 0)
-        and network.encoder.head_width >= MIN_SPARSE_HEAD_SIZE
+        and _encoder(network).head_width >= MIN_SPARSE_HEAD_SIZE
     )
 
 
-def compile_blocks(network: Network) -> None:
+def compile_blocks(network: nn.Module) -> None:
     """Blocks share one compilation, and DDP can send one's gradients while the next is computed."""
-    for block in network.encoder.blocks:
+    for block in _encoder(network).blocks:
         block.compile(fullgraph=True, dynamic=False)
 
 
-def batch_losses(network: Network, batch: Batch, config: LossConfig, fast: bool) -> Tensor:
-    """The joint, CTC and attention losses [3], each summed over the batch."""
-    torch.manual_seed(batch.dropout_seed)
-    with torch.autocast(network.device.type, torch.bfloat16, enabled=fast):
-        encoded = network.encode(batch.pack, batch.chunking, batch.masks, sparse=fast)
-        parts = ctc_and_attention_losses(network, encoded, batch.targets, config.label_smoothing)
-    joint = config.ctc_weight * parts[0] + (1 - config.ctc_weight) * parts[1]
-    return batch.weight * torch.cat([joint[None], parts])
+def precision(device: torch.device, fast: bool) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=fast)
 
 
-def make_optimizer(network: torch.nn.Module, config: OptimConfig) -> torch.optim.AdamW:
+def make_optimizer(network: nn.Module, config: Optimisation) -> torch.optim.AdamW:
     matrices = [weight for weight in network.parameters() if weight.dim() > 1]
     vectors = [weight for weight in network.parameters() if weight.dim() <= 1]
     return torch.optim.AdamW(
@@ -49,7 +41,7 @@ def make_optimizer(network: torch.nn.Module, config: OptimConfig) -> torch.optim
     )
 
 
-def learning_rate(step: int, total_steps: int, config: OptimConfig) -> float:
+def learning_rate(step: int, total_steps: int, config: Optimisation) -> float:
     if step < config.warmup_steps:
         return config.lr * (step + 1) / config.warmup_steps
     progress = (step - config.warmup_steps) / (total_steps - config.warmup_steps)
@@ -70,3 +62,8 @@ def arm_optimizer(optimizer: torch.optim.Optimizer, lr: float, clip_norm: float)
     skipped = ~norm.isfinite()
     vars(optimizer).update(grad_scale=(norm / clip_norm).clamp(min=1), found_inf=skipped.float())
     return skipped
+
+
+def _encoder(network: nn.Module) -> Encoder:
+    assert isinstance(network.encoder, Encoder)
+    return network.encoder

@@ -29,7 +29,7 @@ def import_rows(source: Path, work: Path, allow_commands: bool, ids: Ids) -> Ite
             raise UserError(
                 f"{entry.where}: the audio comes from a shell command ({audio.command:.80}); if "
                 "you trust every command there, pass --allow-commands to `asr manifest`, or "
-                "dataset.allow_commands=true to a recipe"
+                "data.allow_commands=true to a recipe"
             )
     distinct = dict.fromkeys(audio for _, audio in located)
     made = thread_map(partial(_as_file, work, allow_commands), distinct, batch=16)

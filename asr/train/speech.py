@@ -1,0 +1,83 @@
+"""The speech model as a training task."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from torch import Tensor
+
+from asr.data.index import Index
+from asr.data.manifest import read_manifest
+from asr.data.perturbation import Perturbation
+from asr.data.schedule import Schedule
+from asr.data.tokenizer import Tokenizer
+from asr.model.folder import FORMAT, Description, Model
+from asr.model.network import Network
+from asr.train.batches import UpdateReader
+from asr.train.checkpoint import load_trained, trained_description
+from asr.train.config import TrainerConfig, TrainingConfig
+from asr.train.loss import Batch, batch_losses
+from asr.train.start import fit_statistics, transfer_weights
+from asr.train.task import Task
+from asr.train.validation import count_dev_errors
+
+
+class SpeechJob(msgspec.Struct, frozen=True, tag="speech"):
+    config: TrainingConfig
+    index: str
+    tokenizer: str
+    dev: list[str]  # manifests
+    init: str | None  # a model folder or a checkpoint
+
+
+class SpeechTask(Task):
+    loss_names = ("train_loss", "train_ctc", "train_attention")
+    rate_name = "audio_hours_per_hour"
+    dev_names = ("dev_wer_offline", "dev_wer_streaming")
+    unit = "s of audio"
+    network: Network
+
+    def __init__(self, job: SpeechJob) -> None:
+        self.config = config = job.config
+        self.optim, self.seed = config.optim, config.seed
+        self.validate_every_epochs = config.validation.every_epochs
+        self.init = Path(job.init) if job.init else None
+        self.index, self.tokenizer = Index(Path(job.index)), Tokenizer.load(Path(job.tokenizer))
+        self.dev = [row for manifest in job.dev for row in read_manifest(Path(manifest))]
+        self.slot_amount = config.model.grid.frame_ms / 1000
+
+        perturbation = Perturbation(self.index, config.model.grid, config.augment.speeds)
+        update_slots = config.optim.update_seconds / self.slot_amount
+        self.schedule = Schedule(perturbation.slots(config.max_seconds), update_slots, config.seed)
+        self.reader = UpdateReader(perturbation, self.tokenizer, config)
+        self.network = Network(config.model, len(self.tokenizer.pieces))
+
+        longest = float(self.index.seconds[self.schedule.rows].max())
+        if self.init:
+            longest = max(longest, trained_description(self.init).longest_seconds)
+        self.description = description = Description(
+            format=FORMAT, model=config.model, chunking=config.chunking, longest_seconds=longest
+        )
+        self.model = Model(self.network, self.tokenizer, description)
+
+    def initialise(self) -> None:
+        if self.init is None:
+            fit_statistics(self.network, self.index, self.schedule)
+        else:
+            trained = load_trained(self.init)
+            same_tokens = trained.tokenizer.fingerprint == self.tokenizer.fingerprint
+            transfer_weights(self.network, trained.network, same_tokens)
+
+    def batch_limit(self, machine: TrainerConfig) -> tuple[str, float]:
+        return "trainer.batch_seconds", machine.batch_seconds
+
+    def losses(self, batch: Batch, fast: bool) -> Tensor:
+        return batch_losses(self.network, batch, self.config.loss, fast)
+
+    def count_dev(self, rank: int, world: int) -> Sequence[float]:
+        return count_dev_errors(self.model, self.dev[rank::world], self.config.validation)
+
+    def judge(self, counts: Sequence[float]) -> tuple[Sequence[float], float]:
+        offline, streaming = (100 * errors / max(counts[2], 1) for errors in counts[:2])
+        mean = (offline + streaming) / 2
+        return (offline, streaming), mean if self.config.chunking.streams else offline

@@ -1,0 +1,2 @@
+# Rescoring by the attention decoder, which training has already made.
+attention: true
