@@ -52,6 +52,7 @@ class TrainerConfig(Settings, frozen=True):
     batch_tokens: PositiveInt = 26_000  # the same for a Transformer LM
     workers: Count | None = None  # loader processes per device; None suits the machine
     fast: bool = True  # on a GPU: bf16, compiled blocks and block-sparse attention
+    cuda_graphs: bool = False  # on the fast path: replay the encoder as a CUDA graph
     log_every_steps: PositiveInt = 20
 
 
