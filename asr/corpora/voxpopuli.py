@@ -2,7 +2,6 @@
 
 import ast
 import csv
-import importlib.util
 import math
 import re
 from collections import defaultdict
@@ -79,7 +78,6 @@ class VoxPopuli(Corpus):
     def download(self) -> None:
         if not (absent := self._absent()):
             return
-        _require_pyarrow()
         folder = self.root / self.config.language
         remotes = [remote for split in absent for remote in self._remote_shards(split)]
         require_space(folder, sum(bytes_to_fetch(r, folder / r.name) for r in remotes))
@@ -152,7 +150,6 @@ def _read_segments(table: Path, work: Path) -> Iterator[Row]:
 
 
 def _read_parquet(shards: list[Path], work: Path) -> Iterator[Row]:
-    _require_pyarrow()
     for shard in track(shards, "Converting parquet files"):
         yield from thread_map(partial(_convert_record, shard, work), _read_records(shard))
 
@@ -274,11 +271,6 @@ def _flac_path(work: Path, name: str) -> Path:
 
 def _parquet_name(split: str) -> str:
     return "validation" if split == "dev" else split
-
-
-def _require_pyarrow() -> None:
-    if not importlib.util.find_spec("pyarrow"):
-        raise UserError("VoxPopuli's parquet files need pyarrow: pip install 'dcconv-asr[parquet]'")
 
 
 CORPUS = VoxPopuli
