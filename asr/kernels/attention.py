@@ -23,7 +23,7 @@ BLOCK_FRAMES = 128
 MIN_SPARSE_HEAD_SIZE = 16
 
 # PyTorch prefers cuDNN on recent GPUs, but cuDNN compiles a kernel for every utterance length.
-_DENSE_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+DENSE_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class SparsePlan:
     """The blocks of the [T, T] scores that FlexAttention has to compute."""
 
     block_mask: "BlockMask"
+    tensors: tuple[Tensor, ...]  # all that the mask reads; overwriting them changes the plan
 
 
 Plan = DensePlan | SparsePlan
@@ -84,16 +85,16 @@ def sparse_plan(context_start: Tensor, chunk_end: Tensor) -> SparsePlan:
     key_end = key_start + BLOCK_FRAMES
     full = (starts[:, -1:] <= key_start) & (key_end <= ends[:, :1])
     partial = (starts[:, :1] < key_end) & (key_start < ends[:, -1:]) & ~full
-    block_mask = BlockMask(
-        (frames, frames),
+    lists = (
         *_block_lists(partial),
         *_block_lists(full),
         *_block_lists(partial.T),  # The backward pass also walks from keys to queries.
         *_block_lists(full.T),
-        BLOCK_SIZE=(BLOCK_FRAMES, BLOCK_FRAMES),
-        mask_mod=visible,
     )
-    return SparsePlan(block_mask)
+    block_mask = BlockMask(
+        (frames, frames), *lists, BLOCK_SIZE=(BLOCK_FRAMES, BLOCK_FRAMES), mask_mod=visible
+    )
+    return SparsePlan(block_mask, (context_start, chunk_end, *lists))
 
 
 def _block_lists(blocks: Tensor) -> tuple[Tensor, Tensor]:
@@ -109,7 +110,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor, plan: Plan) -> Tensor:
         return _attend_sparse(q, k, v, plan).squeeze(0).transpose(0, 1)
     # The gradient of a split is one concatenation; that of each slice would be a whole pack.
     utterances = zip(*(x.split(plan.lengths, 2) for x in (q, k, v)), plan.masks, strict=True)
-    with sdpa_kernel(_DENSE_BACKENDS):
+    with sdpa_kernel(DENSE_BACKENDS):
         outputs = [scaled_dot_product_attention(*inputs).transpose(1, 2) for inputs in utterances]
     return torch.cat(outputs, 1).squeeze(0)
 

@@ -6,8 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from asr.kernels.attention import MIN_SPARSE_HEAD_SIZE
+from asr.model.blocks import ConformerBlock, TransformerBlock
 from asr.model.encoder import Encoder
+from asr.model.subsampling import Subsampling
 from asr.train.config import Optimisation
+from asr.train.graphs import GraphedForward
 
 
 def has_fast_path(network: nn.Module, device: torch.device) -> bool:
@@ -19,21 +22,33 @@ def has_fast_path(network: nn.Module, device: torch.device) -> bool:
     )
 
 
-def compile_blocks(network: nn.Module) -> None:
-    """Blocks share one compilation, and DDP can send one's gradients while the next is computed."""
-    for block in _encoder(network).blocks:
-        block.compile(fullgraph=True, dynamic=False)
+def compile_blocks(network: nn.Module, cuda_graphs: bool = False) -> None:
+    """Compile the subsampling and each block, in place.
+
+    Blocks share one compilation, and DDP can send one's gradients while the next is computed.
+    With `cuda_graphs`, the whole encoder is one launch, and its gradients arrive together.
+    """
+    # Under DDP, Dynamo would cut each block into pieces the size of a gradient bucket.
+    torch._dynamo.config.optimize_ddp = False
+    for module in network.modules():
+        if isinstance(module, Subsampling | ConformerBlock | TransformerBlock):
+            module.compile(fullgraph=True, dynamic=False)
+    if cuda_graphs:
+        encoder = _encoder(network)
+        encoder.forward = GraphedForward(encoder)  # type: ignore[method-assign]
 
 
 def precision(device: torch.device, fast: bool) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=fast)
+    # A cast that was cached before a CUDA graph's capture would never be redone.
+    return torch.autocast(device.type, torch.bfloat16, enabled=fast, cache_enabled=False)
 
 
 def make_optimizer(network: nn.Module, config: Optimisation) -> torch.optim.AdamW:
     matrices = [weight for weight in network.parameters() if weight.dim() > 1]
     vectors = [weight for weight in network.parameters() if weight.dim() <= 1]
+    groups: list[dict] = [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}]
     return torch.optim.AdamW(
-        [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}],
+        groups,
         lr=config.lr,
         betas=(0.9, 0.98),
         weight_decay=config.weight_decay,

@@ -1,0 +1,103 @@
+"""Replay the encoder's forward and backward passes as two CUDA graphs.
+
+With small batches the GPU finishes a block sooner than Python can launch the next. This follows
+`torch.cuda.make_graphed_callables`, which takes only tensors, lends out gradient buffers that the
+next pack of an update would overwrite, and forbids other threads to use CUDA during capture.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from asr.kernels.attention import SparsePlan
+from asr.model.blocks import Cache
+from asr.model.encoder import Encoder
+from asr.model.reach import PackReach, Reach
+
+_WARM_UP_PASSES = 3
+
+
+class GraphedForward:
+    """Stands in for an encoder's `forward`. A pack's backward pass must precede the next pack."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder, self.eager = encoder, encoder.forward
+        self.graphs: _Graphs | None = None
+
+    def __call__(
+        self, x: Tensor, reach: Reach, caches: Sequence[Cache] | None = None, replay: bool = True
+    ) -> tuple[Tensor, list[Cache]]:
+        if not (replay and isinstance(reach, PackReach) and isinstance(reach.plan, SparsePlan)):
+            return self.eager(x, reach, caches)
+        if self.graphs is None or self.graphs.inputs[0].shape != x.shape:
+            self.graphs = None  # free the old graphs' memory first
+            with torch.random.fork_rng([x.device] * x.is_cuda):
+                self.graphs = _Graphs(self.encoder, x, reach)
+        for fixed, new in zip(self.graphs.inputs, _inputs(x, reach), strict=True):
+            fixed.detach().copy_(new.detach())
+        return _Replay.apply(self.graphs, x, *self.graphs.weights), []
+
+
+class _Graphs:
+    """Both passes, and the tensors at whose addresses they read and write."""
+
+    def __init__(self, encoder: Encoder, x: Tensor, reach: PackReach) -> None:
+        x = x.detach().clone().requires_grad_()
+        self.inputs, self.weights = _inputs(x, reach), list(encoder.parameters())
+        # DDP ties the weights' autograd nodes to the default stream, which capture must not touch.
+        aliases: dict[str, Tensor] = {
+            name: nn.Parameter(weight.detach()) for name, weight in encoder.named_parameters()
+        }
+        run = partial(torch.func.functional_call, encoder, aliases, (x, reach), {"replay": False})
+        self.output_gradient = torch.zeros_like(x, dtype=torch.float32)
+
+        def forward() -> None:
+            self.output = run()[0]
+
+        @torch.autocast(x.device.type, enabled=False)
+        def backward() -> None:
+            leaves = [x, *aliases.values()]
+            self.gradients = torch.autograd.grad(self.output, leaves, self.output_gradient)
+
+        self.forward, self.backward = _capture(forward, backward)
+
+
+class _Replay(torch.autograd.Function):
+    """Gradients reach the weights through autograd, so they accumulate and DDP exchanges them."""
+
+    @staticmethod
+    def forward(ctx: Any, graphs: _Graphs, *_: Tensor) -> Tensor:
+        ctx.graphs = graphs
+        graphs.forward()
+        return graphs.output.detach()
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        ctx.graphs.output_gradient.copy_(gradient)
+        ctx.graphs.backward()
+        # Copies, since autograd keeps the first pack's gradient as `.grad` without copying it.
+        return None, *torch._foreach_mul(ctx.graphs.gradients, 1.0)
+
+
+def _inputs(x: Tensor, reach: PackReach) -> list[Tensor]:
+    fields = (value for value in vars(reach).values() if isinstance(value, Tensor))
+    return [x, *fields, *reach.plan.tensors]
+
+
+def _capture(*passes: Callable[[], None]) -> list[Callable[[], None]]:
+    """Return a function that replays each pass. They share memory, so keep their order."""
+    stream, pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):  # compiling and autotuning cannot be captured
+        for run in passes * _WARM_UP_PASSES:
+            run()
+    graphs = [torch.cuda.CUDAGraph() for _ in passes]
+    for graph, run in zip(graphs, passes, strict=True):
+        # The loader's pinning thread and NCCL's watchdog go on using CUDA.
+        with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
+            run()
+    return [graph.replay for graph in graphs]
