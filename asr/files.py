@@ -1,5 +1,6 @@
 """Reading users' text files, and writing outputs atomically."""
 
+import errno
 import gzip
 import os
 import shutil
@@ -11,6 +12,8 @@ from pathlib import Path
 import msgspec
 
 from asr.errors import UserError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -28,15 +31,40 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path for a file or folder, which takes the name `path` once complete."""
+def atomic(path: Path, durable: bool = False) -> Iterator[Path]:
+    """Yield a scratch path for a file or folder, which takes the name `path` once complete.
+
+    A `durable` file also survives a power cut, at the price of waiting for the disk.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
         yield scratch
+        if durable:
+            flush_to_disk(scratch)
         scratch.replace(path)
+        if durable:
+            flush_to_disk(path.parent)
+    except OSError as error:
+        if error.errno in _NO_ROOM:  # a failed write names no file
+            error.filename = str(path)
+        raise
     finally:
         remove(scratch)
+
+
+def flush_to_disk(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def remove_scratch(folder: Path) -> None:
+    """Delete what killed processes left of `atomic` writes. No live one may be writing there."""
+    for path in folder.glob(".partial-[0-9]*-*"):
+        remove(path)
 
 
 def remove(path: Path) -> None:
@@ -48,7 +76,7 @@ def remove(path: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic(path) as scratch:
+    with atomic(path, durable=True) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 

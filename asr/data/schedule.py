@@ -18,7 +18,7 @@ class Schedule:
     """
 
     def __init__(self, slots: Sequence[np.ndarray], update_slots: float, seed: int) -> None:
-        self._slots, self._seed = slots, seed
+        self.slots, self._seed = slots, seed
         self.rows = np.flatnonzero(slots[0])
         self.longest_slots = max(int(sizes.max()) for sizes in slots)
         total = max(int(sizes.sum()) for sizes in slots)
@@ -33,7 +33,7 @@ class Schedule:
         """Yield each step with its rows and their slots."""
         count = self.updates_per_epoch
         for epoch in range(steps.start // count, math.ceil(steps.stop / count)):
-            slots = self._slots[epoch % len(self._slots)]
+            slots = self.slots[epoch % len(self.slots)]
             order = np.random.default_rng([self._seed, epoch]).permutation(self.rows)
             filled = slots[order].cumsum()
             cuts = np.searchsorted(filled, np.arange(count + 1) * filled[-1] // count, "right")

@@ -16,10 +16,10 @@ from asr.pipeline.decoding_stages import Decoding
 from asr.pipeline.evaluate import publish
 from asr.pipeline.runner import STAMP, Output, Runner
 from asr.pipeline.systems import describe, plan_systems
-from asr.recognize.recognizer import choose_device
 from asr.scoring.results import FILE_NAME, Result, Results, System
 from asr.scoring.tables import markdown
 from asr.settings import convert
+from asr.train import launch
 from asr.train.config import TrainingConfig
 
 log = logging.getLogger(__name__)
@@ -29,10 +29,9 @@ def run_recipe(rows: Sequence[RecipeConfig], first: str, last: str) -> str:
     """Run the stages from `first` to `last`; return the table, if that reaches the report."""
     config = rows[-1]
     runner = Runner(Path(config.exp), first, last)
-    choose_device(config.trainer.accelerator)
     if not config.trained and (config.lm.source != "none" or config.lm.file):
         require_kenlm()
-    with runner.session():
+    with launch.lead(config.trainer), runner.session():
         data = stages.prepare(runner, config)
         if config.trained:
             model = stages.given_model(Path(config.trained))
@@ -47,8 +46,7 @@ def run_recipe(rows: Sequence[RecipeConfig], first: str, last: str) -> str:
 def run_training(config: RecipeConfig) -> Path:
     """Train one model, and return its folder."""
     runner = Runner(Path(config.exp), "prepare", "average")
-    choose_device(config.trainer.accelerator)
-    with runner.session():
+    with launch.lead(config.trainer), runner.session():
         data = stages.prepare(runner, config)
         vocabularies = {config.tokenizer: stages.learn_vocabulary(runner, config, data)}
         (decoding,) = _train(runner, [config], data, vocabularies)

@@ -12,7 +12,7 @@ import filelock
 import msgspec
 
 from asr.errors import UserError
-from asr.files import remove, write_json
+from asr.files import remove, remove_scratch, write_json
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +73,7 @@ class Runner:
                 f"{self.exp}: another run is using it; wait, or choose another exp="
             ) from None
         with lock, suppress(_PastLastStage):
+            remove_scratch(self.exp)
             yield
 
     def includes(self, stage: str) -> bool:
@@ -90,10 +91,12 @@ class Runner:
         work: Callable[[Path], object],
         *,
         precious: bool = False,
+        digest: Callable[[Path], str] | None = None,
     ) -> Output:
         """Make the file `output` by `work(its folder)`, unless it was made from these `inputs`.
 
         A `precious` folder is continued if it is unfinished, and set aside if it is outdated.
+        Later stages know the file by `digest(path)`, or else by a digest of its bytes.
         """
         self.stop_if_past(stage)
         path = self.exp / output
@@ -112,28 +115,35 @@ class Runner:
             raise UserError(f"{folder}: the stage {stage} has not finished; run --from {stage}")
 
         log.info("%s%s", label, f": changed {', '.join(changes[:5])}" if changes else "")
-        if precious and changes:
-            self._set_aside(folder, wanted)
-        elif not precious:
+        if not precious:
             remove(folder)
+        elif changes or (stamp and stamp.digest):  # outdated, or finished but without its output
+            self._set_aside(path, wanted)
+        for place in (folder, *folder.glob("*/")):
+            remove_scratch(place)
         write_json(folder / STAMP, _Stamp(wanted))
         began = time.monotonic()
         work(folder)
-        made = Output.of(path)
+        made = Output(path, digest(path)) if digest else Output.of(path)
         write_json(folder / STAMP, _Stamp(wanted, made.digest))
         if (seconds := time.monotonic() - began) > 10:
             log.info("%s: took %.0f s", label, seconds)
         return made
 
-    def _set_aside(self, folder: Path, wanted: dict[str, Any]) -> None:
+    def _set_aside(self, output: Path, wanted: dict[str, Any]) -> None:
         """Keep the outdated folder, and bring back an earlier one that had the wanted inputs."""
+        folder = output.parent
         shelf = self.exp / "superseded" / folder.relative_to(self.exp)
         shelf.mkdir(parents=True, exist_ok=True)
         earlier = [path for path in shelf.iterdir() if path.name.isdigit()]
         kept = folder.rename(shelf / str(1 + max((int(path.name) for path in earlier), default=0)))
         log.warning("%s is outdated, and is kept as %s", folder, kept)
         for path in earlier:
-            if (stamp := _read_stamp(path)) and stamp.inputs == wanted:
+            if (
+                (path / output.name).exists()
+                and (stamp := _read_stamp(path))
+                and stamp.inputs == wanted
+            ):
                 log.info("%s has these settings, and takes its place", path)
                 path.rename(folder)
                 return

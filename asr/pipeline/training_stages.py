@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from asr.corpora import prepare as preparation
+from asr.corpora.corpus import DatasetConfig
 from asr.corpora.custom import with_dev
 from asr.data.index import build_index
 from asr.data.manifest import read_manifest
@@ -19,13 +20,15 @@ from asr.pipeline.evaluate import EvaluationSet
 from asr.pipeline.runner import Output, Runner
 from asr.pipeline.systems import System
 from asr.progress import track
-from asr.train import snapshots
-from asr.train.checkpoint import LAST, load_trained
+from asr.train import launch, snapshots
+from asr.train.checkpoint import LAST, checkpoint_digest, load_trained
 from asr.train.config import TrainerConfig
-from asr.train.language import LanguageJob
+from asr.train.job import Job, write_job
 from asr.train.speech import SpeechJob
 
 log = logging.getLogger(__name__)
+
+READY = "ready"  # as `data.name`: a training manifest too large to check file by file
 
 
 class Data(NamedTuple):
@@ -39,13 +42,37 @@ class Data(NamedTuple):
         return (row.text for row in read_manifest(self.train.path))
 
 
-class Vocabulary(NamedTuple):
+class Vocabulary(msgspec.Struct, frozen=True):
     tokenizer: Output
     index: Path
 
 
 def prepare(runner: Runner, config: RecipeConfig) -> Data:
-    dataset, root, inputs = with_dev(config.data), None, {}
+    if config.data.name == READY:
+        train = _ready_manifest(config)
+        held_out = msgspec.structs.replace(config.data, name="custom", train=())
+        data = _prepare_corpus(runner, config, held_out)._replace(train=train)
+    else:
+        data = _prepare_corpus(runner, config, with_dev(config.data))
+    if not config.trained and not (data.train and data.dev):
+        raise UserError("training needs a training and a dev set; give data.train= and data.dev=")
+    return data
+
+
+def _ready_manifest(config: RecipeConfig) -> Output | None:
+    """A training manifest that is trusted: no audio is opened, and its bytes identify it."""
+    if config.trained:
+        return None
+    if len(config.data.train) != 1 or not config.data.dev:
+        raise UserError(
+            f"data.name={READY} takes one manifest as data.train=, and needs data.dev=; "
+            "`asr shard` joins several manifests"
+        )
+    return Output.of(Path(config.corpus or "") / Path(config.data.train[0]).expanduser())
+
+
+def _prepare_corpus(runner: Runner, config: RecipeConfig, dataset: DatasetConfig) -> Data:
+    root, inputs = None, {}
     if runner.includes("prepare"):
         corpus = Path(config.corpus) if config.corpus else None
         root = preparation.locate(dataset, corpus, Path(config.downloads))
@@ -58,8 +85,6 @@ def prepare(runner: Runner, config: RecipeConfig) -> Data:
         lambda out: preparation.prepare(dataset, root, out),
     ).path.parent
     found = preparation.read_prepared(folder)
-    if not config.trained and not (found.train and found.dev):
-        raise UserError("training needs a training and a dev set; give data.train= and data.dev=")
 
     def sets(splits: list[preparation.Split]) -> list[EvaluationSet]:
         convention = config.data.convention
@@ -138,15 +163,14 @@ def run_job(
     stage: str,
     checkpoint: str,
     inputs: Mapping[str, object],
-    job: SpeechJob | LanguageJob,
+    job: Job,
     machine: TrainerConfig,
 ) -> Output:
     def work(out: Path) -> None:
-        from asr.train import fit  # Lightning takes seconds to import
+        write_job(out, job, machine)
+        launch.start(out, machine)
 
-        fit.train(job, machine, out)
-
-    return runner.run(stage, checkpoint, inputs, work, precious=True)
+    return runner.run(stage, checkpoint, inputs, work, precious=True, digest=checkpoint_digest)
 
 
 def average(runner: Runner, name: str, checkpoint: Output, count: int) -> Output:
@@ -165,6 +189,6 @@ def average(runner: Runner, name: str, checkpoint: Output, count: int) -> Output
 def given_model(path: Path, weights: Output | None = None) -> Output:
     """A model folder or a checkpoint, known by its content."""
     if path.is_file():
-        return Output.of(path)
+        return Output(path, checkpoint_digest(path))
     digests = (weights or Output.of(path / WEIGHTS)).digest, Output.of(path / CONFIG).digest
     return Output(path, "+".join(digests))

@@ -1,37 +1,52 @@
 """Training checkpoints: tensors and plain values only, so they load with `weights_only=True`."""
 
+import hashlib
+import io
 import pickle
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+import safetensors.torch
 import torch
 
 from asr.data.tokenizer import Tokenizer
 from asr.errors import UserError
 from asr.files import atomic
 from asr.model.folder import Description, Model, assemble, describe, load_model, read_description
+from asr.train.health import Tally
 from asr.train.task import Task
 
 LAST = "last.ckpt"
 
 
-def save_checkpoint(path: Path, task: Task, step: int, optimizer: torch.optim.Optimizer) -> None:
+class Resume(NamedTuple):
+    """All the state of a run besides its weights."""
+
+    step: int
+    optimizer: dict[str, Any]
+    tally: Tally
+
+
+def save_checkpoint(path: Path, task: Task, resume: Resume) -> None:
     content = {
         "description": msgspec.to_builtins(task.description),
         "tokenizer": torch.frombuffer(bytearray(task.tokenizer.serialized), dtype=torch.uint8),
         "weights": task.network.state_dict(),
-        "step": step,
-        "optimizer": optimizer.state_dict(),
+        "step": resume.step,
+        "optimizer": resume.optimizer,
+        "tally": msgspec.to_builtins(resume.tally),
     }
-    with atomic(path) as scratch, scratch.open("wb") as file:
-        torch.save(content, file)
+    serialized = io.BytesIO()  # on a full disk, torch's own writer hides the cause
+    torch.save(content, serialized)
+    with atomic(path, durable=True) as scratch:
+        scratch.write_bytes(serialized.getbuffer())
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
+def read_checkpoint(path: Path, mmap: bool = True) -> dict[str, Any]:
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-    except (RuntimeError, pickle.UnpicklingError):
+        content = torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
+    except (RuntimeError, EOFError, pickle.UnpicklingError):
         content = None
     if not (
         isinstance(content, dict) and {"description", "tokenizer", "weights"} <= content.keys()
@@ -42,13 +57,21 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return content
 
 
-def restore(path: Path, task: Task) -> tuple[int, dict[str, Any]]:
-    """Load a checkpoint's weights into `task`; return its step and its optimiser's state."""
+def checkpoint_digest(path: Path) -> str:
+    """Of the model alone: the file's bytes also depend on how often its run was resumed."""
     content = read_checkpoint(path)
+    total = hashlib.sha256(msgspec.json.encode(content["description"]))
+    total.update(safetensors.torch.save(content["weights"] | {"tokenizer": content["tokenizer"]}))
+    return total.hexdigest()
+
+
+def restore(path: Path, task: Task) -> Resume:
+    """Load a checkpoint's weights into `task`, and return the rest."""
+    content = read_checkpoint(path, mmap=False)  # the state must outlive the file
     if content["tokenizer"].numpy().tobytes() != task.tokenizer.serialized:
         raise UserError(f"{path}: was trained with another tokenizer; choose another exp=")
     task.network.load_state_dict(content["weights"])
-    return content["step"], content["optimizer"]
+    return Resume(content["step"], content["optimizer"], Tally(**content["tally"]))
 
 
 def trained_description(path: Path) -> Description:

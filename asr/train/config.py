@@ -47,13 +47,15 @@ class TrainerConfig(Settings, frozen=True):
     """Where and how fast training runs. Up to rounding and dropout, none of it alters the model."""
 
     accelerator: Literal["auto", "cpu", "cuda"] = "auto"
-    devices: PositiveInt = 1
-    batch_seconds: Positive = 1000.0  # the most audio on one device at a time
-    batch_tokens: PositiveInt = 26_000  # the same for a Transformer LM
+    devices: PositiveInt = 1  # on each node
+    nodes: PositiveInt = 1  # more than one needs torchrun
+    batch_seconds: Positive | Literal["auto"] = 1000.0  # the most audio on one device at a time
+    batch_tokens: PositiveInt | Literal["auto"] = 26_000  # the same for a Transformer LM
     workers: Count | None = None  # loader processes per device; None suits the machine
     fast: bool = True  # on a GPU: bf16, compiled blocks and block-sparse attention
     cuda_graphs: bool = False  # on the fast path: replay the encoder as a CUDA graph
     log_every_steps: PositiveInt = 20
+    checkpoint_minutes: NonNegative = 10.0  # besides a checkpoint at each validation
 
 
 class TrainingConfig(Settings, frozen=True):

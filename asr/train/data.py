@@ -3,16 +3,18 @@
 import logging
 import math
 import os
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import lightning
 from torch.utils.data import DataLoader
 
 from asr.data.schedule import Schedule, split_update
-from asr.errors import UserError
 from asr.kernels.attention import BLOCK_FRAMES
 from asr.train.config import TrainerConfig
+from asr.train.processes import start_loader_worker
 from asr.train.task import Order, Task, Update
 
 log = logging.getLogger(__name__)
@@ -40,53 +42,53 @@ class Orders:
 
 
 class TrainingData(lightning.LightningDataModule):
+    packs: int  # in each update, over all devices; set once the device's memory is known
+
     def __init__(self, task: Task, machine: TrainerConfig, first_step: int, fast: bool) -> None:
         super().__init__()
         self.task, self.machine, self.fast = task, machine, fast
         self.steps = range(first_step, task.optim.epochs * task.schedule.updates_per_epoch)
 
+    def fixed_capacity(self, packs: int) -> int | None:
+        """The slots of every pack on the fast path, whose shapes must never change."""
+        blocks = math.ceil(self.task.schedule.capacity(packs) / BLOCK_FRAMES)
+        return BLOCK_FRAMES * blocks if self.fast else None
+
     def train_dataloader(self) -> DataLoader[Update]:
         assert self.trainer is not None
-        world, on_gpu = self.trainer.world_size, self.trainer.strategy.root_device.type == "cuda"
-        schedule, packs = self.task.schedule, self._packs_per_update(world)
-        capacity = BLOCK_FRAMES * math.ceil(schedule.capacity(packs) / BLOCK_FRAMES)
-        if self.trainer.is_global_zero:
-            self._announce(world, packs)
-        own = range(self.trainer.global_rank, packs, world)
+        task, world = self.task, self.trainer.world_size
+        on_gpu = self.trainer.strategy.root_device.type == "cuda"
+        self._announce(world)
+        own = range(self.trainer.global_rank, self.packs, world)
         workers = self.machine.workers
         if workers is None:
-            workers = min((os.cpu_count() or 1) // self.machine.devices - 1, 14) if on_gpu else 0
+            workers = min(_usable_cores() // self.trainer.num_devices - 1, 14) if on_gpu else 0
+        capacity = self.fixed_capacity(self.packs)
         return DataLoader(
-            self.task.reader,
+            task.reader,
             batch_size=None,
-            sampler=Orders(
-                schedule, self.steps, own, capacity if self.fast else None, self.task.seed
-            ),
+            sampler=Orders(task.schedule, self.steps, own, capacity, task.seed),
             collate_fn=_unchanged,
             num_workers=max(workers, 0),
+            worker_init_fn=start_loader_worker,
             pin_memory=on_gpu,
         )
 
-    def _packs_per_update(self, world: int) -> int:
-        """The fewest packs, equally many on each device, that each fit the batch."""
-        task = self.task
-        name, limit = task.batch_limit(self.machine)
-        spare = math.floor(limit / task.slot_amount) - task.schedule.longest_slots
-        if spare < 1:
-            longest = task.schedule.longest_slots * task.slot_amount
-            raise UserError(f"{name}={limit:g} is too small: one row takes {longest:g} {task.unit}")
-        return world * math.ceil(task.schedule.update_slots / spare / world)
-
-    def _announce(self, world: int, packs: int) -> None:
+    def _announce(self, world: int) -> None:
         task, total = self.task, self.steps.stop
         log.info(
             f"{total} updates, each of {task.schedule.update_slots * task.slot_amount:.0f} "
-            f"{task.unit}: {world} device(s) x {packs // world} batch(es), "
+            f"{task.unit}: {world} device(s) x {self.packs // world} batch(es), "
             f"on the {'fast' if self.fast else 'plain'} path"
         )
         if (warmup := task.optim.warmup_steps) >= total:
             log.warning("warning: the warm-up of %d steps outlasts training; shorten it", warmup)
 
 
-def _unchanged(update: Update) -> Update:
+def _usable_cores() -> int:
+    """A Slurm job may have only a few of its node's cores. Only Linux says which."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def _unchanged(update: Any) -> Update:
     return update

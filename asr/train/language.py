@@ -15,7 +15,7 @@ from asr.data.tokenizer import Tokenizer
 from asr.lm.transformer import TextPack, TransformerLM, pack_sentences
 from asr.model.config import TransformerLmConfig
 from asr.train.config import LmOptimConfig, TrainerConfig
-from asr.train.task import Order, Task, Update
+from asr.train.task import Limit, Order, Task, Update
 
 _DEV_BATCH_SENTENCES = 100
 
@@ -47,6 +47,7 @@ class LanguageTask(Task):
     rate_name = "tokens_per_second"
     dev_names = ("dev_perplexity",)
     unit = "tokens"
+    smaller_rows = "choose a smaller rescore.model"
     slot_amount = 1
     validate_every_epochs = 1
     network: TransformerLM
@@ -56,14 +57,18 @@ class LanguageTask(Task):
         self.tokenizer, index = Tokenizer.load(Path(job.tokenizer)), TextIndex(Path(job.index))
         rows = (row for manifest in job.dev for row in read_manifest(Path(manifest)))
         self.dev = [self.tokenizer.encode(row.text) for row in rows]
-        self.schedule = Schedule([index.sizes], job.optim.update_tokens, job.seed)
+        self.row_tokens = index.sizes
+        self.schedule = Schedule([self.row_tokens], job.optim.update_tokens, job.seed)
         self.reader = TextReader(index)
         self.network = TransformerLM(job.model, len(self.tokenizer.pieces))
 
     def initialise(self) -> None:
         """An LM starts from random weights."""
 
-    def batch_limit(self, machine: TrainerConfig) -> tuple[str, float]:
+    def row_name(self, row: int) -> str:
+        return repr(self.tokenizer.decode(self.reader.index[row][0])[:30])
+
+    def batch_limit(self, machine: TrainerConfig) -> tuple[str, Limit]:
         return "trainer.batch_tokens", machine.batch_tokens
 
     def losses(self, batch: TextPack, fast: bool) -> Tensor:

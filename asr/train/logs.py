@@ -5,16 +5,16 @@ import logging
 import time
 from collections.abc import Mapping
 from datetime import timedelta
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import lightning
 from lightning.pytorch.loggers import Logger
-from lightning.pytorch.utilities import rank_zero_only
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from asr.files import atomic
+from asr.files import write_text
 from asr.train.module import Training
 from asr.train.task import Task
 
@@ -41,17 +41,15 @@ class CsvLog(Logger):
         self.path = path
         self.columns = ["step", "epoch", *task.loss_names, *task.dev_names, task.rate_name]
         self.columns += ["learning_rate", "skipped_updates", "skipped_rows"]
-        self._start(first_step)
+        self._rewind(first_step)
 
-    @rank_zero_only
-    def _start(self, first_step: int) -> None:
+    def _rewind(self, first_step: int) -> None:
         """Keep the whole rows up to the checkpoint that training resumes from."""
         rows = self.path.read_text().split("\n")[1:-1] if self.path.exists() else []
-        kept = [row for row in rows if int(row.partition(",")[0]) <= first_step]
-        with atomic(self.path) as scratch:
-            scratch.write_text("\n".join([",".join(self.columns), *kept, ""]))
+        steps = (row.partition(",")[0] for row in rows)
+        kept = compress(rows, (step.isdigit() and int(step) <= first_step for step in steps))
+        write_text(self.path, "\n".join([",".join(self.columns), *kept, ""]))
 
-    @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         row = {"step": step} | {name: f"{value:.6g}" for name, value in metrics.items()}
         with self.path.open("a") as file:
@@ -68,7 +66,7 @@ class ProgressReport(lightning.Callback):
         self.module = module
         console = Console(stderr=True)
         columns = BarColumn(bar_width=16), TextColumn("{task.description}")
-        shown = console.is_terminal and rank_zero_only.rank == 0  # type: ignore[attr-defined]
+        shown = console.is_terminal
         self.bar = Progress(*columns, console=console, transient=True, disable=not shown)
         self.task = self.bar.add_task("starting", total=module.data.steps.stop)
 
@@ -76,7 +74,6 @@ class ProgressReport(lightning.Callback):
         self.bar.start()
         self.logged_at = time.monotonic()
 
-    @rank_zero_only
     def on_train_batch_end(self, *_: Any) -> None:
         module, now = self.module, time.monotonic()
         if module.step == module.data.steps.start + 1:

@@ -1,12 +1,14 @@
 """The weights that scored best on the dev set, and their average."""
 
 import logging
+import math
 from pathlib import Path
 from typing import NamedTuple
 
 import safetensors.torch
 import torch
 
+from asr.files import flush_to_disk
 from asr.model.folder import save_weights
 from asr.train.checkpoint import LAST, read_checkpoint
 
@@ -26,16 +28,28 @@ def ranked(run: Path) -> list[Snapshot]:
     found = []
     for path in run.glob("snapshots/step-*.safetensors"):
         with safetensors.safe_open(path, "pt") as file:
-            facts = file.metadata()
-        found.append(Snapshot(float(facts["error"]), int(facts["step"]), path))
+            error = float(file.metadata()["error"])
+        found.append(Snapshot(error, _step(path), path))
     return sorted(found, key=lambda snapshot: (snapshot.error, -snapshot.step))
 
 
-def keep_if_good(run: Path, network: torch.nn.Module, step: int, error: float) -> None:
+def keep(run: Path, network: torch.nn.Module, step: int, error: float) -> None:
     path = run / "snapshots" / f"step-{step:07d}.safetensors"
-    save_weights(path, network, {"error": repr(error), "step": str(step)})
+    save_weights(path, network, {"error": repr(math.inf if math.isnan(error) else error)})
+    flush_to_disk(path)
+
+
+def prune(run: Path, saved_step: int) -> None:
+    """Keep the best up to the checkpoint; later ones are made again by the run that resumes."""
+    for path in run.glob("snapshots/step-*.safetensors"):
+        if _step(path) > saved_step:  # unopened, since a power cut may have left it empty
+            path.unlink()
     for snapshot in ranked(run)[KEPT:]:
         snapshot.path.unlink()
+
+
+def _step(path: Path) -> int:
+    return int(path.stem.removeprefix("step-"))
 
 
 def average(run: Path, count: int) -> dict[str, torch.Tensor]:

@@ -18,7 +18,7 @@ from asr.train.checkpoint import load_trained, trained_description
 from asr.train.config import TrainerConfig, TrainingConfig
 from asr.train.loss import Batch, batch_losses
 from asr.train.start import fit_statistics, transfer_weights
-from asr.train.task import Task
+from asr.train.task import Limit, Task
 from asr.train.validation import count_dev_errors
 
 
@@ -35,6 +35,7 @@ class SpeechTask(Task):
     rate_name = "audio_hours_per_hour"
     dev_names = ("dev_wer_offline", "dev_wer_streaming")
     unit = "s of audio"
+    smaller_rows = "lower max_seconds, or choose a smaller model"
     network: Network
 
     def __init__(self, job: SpeechJob) -> None:
@@ -44,6 +45,7 @@ class SpeechTask(Task):
         self.init = Path(job.init) if job.init else None
         self.index, self.tokenizer = Index(Path(job.index)), Tokenizer.load(Path(job.tokenizer))
         self.dev = [row for manifest in job.dev for row in read_manifest(Path(manifest))]
+        self.row_tokens = self.index.ctc_frames
         self.slot_amount = config.model.grid.frame_ms / 1000
 
         perturbation = Perturbation(self.index, config.model.grid, config.augment.speeds)
@@ -68,7 +70,10 @@ class SpeechTask(Task):
             same_tokens = trained.tokenizer.fingerprint == self.tokenizer.fingerprint
             transfer_weights(self.network, trained.network, same_tokens)
 
-    def batch_limit(self, machine: TrainerConfig) -> tuple[str, float]:
+    def row_name(self, row: int) -> str:
+        return self.index[row].id
+
+    def batch_limit(self, machine: TrainerConfig) -> tuple[str, Limit]:
         return "trainer.batch_seconds", machine.batch_seconds
 
     def losses(self, batch: Batch, fast: bool) -> Tensor:

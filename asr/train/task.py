@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
@@ -13,6 +13,8 @@ from asr.train.config import Optimisation, TrainerConfig
 
 # Independent random streams. Each is seeded by the step, so no state needs saving.
 CHUNKING, MASKS, DROPOUT = range(3)
+
+Limit = float | Literal["auto"]
 
 
 class Order(NamedTuple):
@@ -43,12 +45,14 @@ class Task(ABC):
     rate_name: ClassVar[str]
     dev_names: ClassVar[tuple[str, ...]]
     unit: ClassVar[str]  # of `amount`
+    smaller_rows: ClassVar[str]  # the remedy when even the smallest batch runs out of memory
 
     network: nn.Module  # with an `encoder`
     tokenizer: Tokenizer
     description: object  # stored in checkpoints
     schedule: Schedule
     reader: Any  # indexed by an Order in a loader worker, it gives an Update
+    row_tokens: np.ndarray  # about how many tokens each row has
     slot_amount: float  # what one slot of a pack holds, in `unit`
     optim: Optimisation
     seed: int
@@ -59,7 +63,11 @@ class Task(ABC):
         """Set the weights of a run that has no checkpoint yet."""
 
     @abstractmethod
-    def batch_limit(self, machine: TrainerConfig) -> tuple[str, float]:
+    def row_name(self, row: int) -> str:
+        """How a message refers to a row."""
+
+    @abstractmethod
+    def batch_limit(self, machine: TrainerConfig) -> tuple[str, Limit]:
         """The name and the value of the setting that bounds a pack, in `unit`."""
 
     @abstractmethod

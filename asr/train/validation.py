@@ -1,17 +1,22 @@
 """Greedy word errors on a dev set, offline and in chunks."""
 
+import logging
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 
 from asr.data.audio import read_utterance
 from asr.data.manifest import Utterance
+from asr.errors import UserError
 from asr.model.chunking import FULL_CONTEXT, Chunking
 from asr.model.folder import Model
 from asr.recognize.encoding import batches, encode_packed
 from asr.scoring.metrics import count_errors
 from asr.search.ctc import PrefixSearch
 from asr.train.config import ValidationConfig
+
+log = logging.getLogger(__name__)
 
 
 @torch.inference_mode()
@@ -27,7 +32,7 @@ def count_dev_errors(
     left = grid.whole_frames(config.left_ms, "validation.left_ms")
     heard: dict[Chunking, list[str]] = {FULL_CONTEXT: [], Chunking(chunk, left, True): []}
     search = PrefixSearch(model.tokenizer.pieces, beam=1)
-    waveforms = (read_utterance(row, grid.rate) for row in rows)
+    waveforms = (_read(row, grid.rate) for row in rows)
     for batch in batches(waveforms, network, streaming=False):
         for chunking, texts in heard.items():
             for encoded in encode_packed(network, batch, chunking):
@@ -35,3 +40,11 @@ def count_dev_errors(
     said = [row.text for row in rows]
     (offline, words), (streaming, _) = (count_errors(said, texts) for texts in heard.values())
     return offline, streaming, words
+
+
+def _read(row: Utterance, rate: int) -> np.ndarray:
+    try:
+        return read_utterance(row, rate)
+    except UserError as error:
+        log.warning("The dev utterance %s counts as silence: %s", row.id, error)
+        return np.zeros(0, np.float32)
