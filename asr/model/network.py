@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from asr.data.augment import SpecMasks
 from asr.data.features import LogMel
 from asr.data.packing import Pack
+from asr.data.tokenizer import BLANK
 from asr.model.blocks import Cache
 from asr.model.chunking import FULL_CONTEXT, Chunking
 from asr.model.config import ModelConfig
@@ -33,6 +34,7 @@ class Network(nn.Module):
         self.subsampling = Subsampling(config)
         self.encoder = Encoder(config)
         self.ctc = nn.Linear(config.width, vocabulary)
+        nn.init.constant_(self.ctc.bias[BLANK], 2.0)  # or the blocks spend their start learning it
         self.decoder = Decoder(config, vocabulary) if config.decoder_layers else None
 
     @property

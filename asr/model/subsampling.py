@@ -20,13 +20,18 @@ class Subsampling(nn.Module):
             else:
                 layers.append(nn.Conv2d(channels, channels, 3, stride=2))
             layers.append(nn.ReLU(inplace=True))
+        for layer in layers:
+            # PyTorch's default shrinks the signal until the blocks' random outputs drown it.
+            if isinstance(layer, nn.Conv2d) and layer.bias is not None:
+                gain = "linear" if layer.groups > 1 else "relu"
+                nn.init.kaiming_normal_(layer.weight, nonlinearity=gain)  # type: ignore[arg-type]
+                nn.init.zeros_(layer.bias)
         self.convolutions = nn.Sequential(*layers)
         self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         bins = (config.features.mel_bins + 1) // config.subsampling - 1
         self.output = nn.Linear(bins * channels, config.width)
-        self.scale = config.width**0.5  # or the blocks' random outputs would drown the signal
 
     def forward(self, features: Tensor) -> Tensor:
         """[batch, feature_frames, mel_bins] to [batch, frames, width]."""
         image = self.convolutions(features.unsqueeze(-1).permute(0, 3, 1, 2))
-        return self.scale * self.output(image.permute(0, 2, 3, 1).flatten(2))
+        return self.output(image.permute(0, 2, 3, 1).flatten(2))

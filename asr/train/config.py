@@ -9,8 +9,9 @@ from asr.settings import Count, NonNegative, PartialShare, Positive, PositiveInt
 
 
 class Optimisation(Settings, frozen=True):
-    """AdamW, with a linear warm-up and then a cosine decay to zero."""
+    """A linear warm-up, and then a cosine decay to zero."""
 
+    name: Literal["adamw", "muon"] = "adamw"  # Muon takes the encoder's matrices only
     epochs: PositiveInt = 100
     lr: Positive = 1.5e-3
     warmup_steps: Count = 10_000

@@ -11,6 +11,7 @@ from asr.model.encoder import Encoder
 from asr.model.subsampling import Subsampling
 from asr.train.config import Optimisation
 from asr.train.graphs import GraphedForward
+from asr.train.muon import MuonAndAdamW
 
 
 def has_fast_path(network: nn.Module, device: torch.device) -> bool:
@@ -44,10 +45,17 @@ def precision(device: torch.device, fast: bool) -> torch.autocast:
 
 
 def make_optimizer(network: nn.Module, config: Optimisation) -> torch.optim.AdamW:
-    matrices = [weight for weight in network.parameters() if weight.dim() > 1]
-    vectors = [weight for weight in network.parameters() if weight.dim() <= 1]
-    groups: list[dict] = [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}]
-    return torch.optim.AdamW(
+    hidden = []
+    if config.name == "muon":
+        parts = (part for part in network.modules() if isinstance(part, Subsampling | Encoder))
+        hidden = [m.weight for part in parts for m in part.modules() if isinstance(m, nn.Linear)]
+    others = [weight for weight in network.parameters() if weight not in set(hidden)]
+    groups: list[dict] = [
+        {"params": [weight for weight in others if weight.dim() > 1]},
+        {"params": [weight for weight in others if weight.dim() <= 1], "weight_decay": 0.0},
+        {"params": hidden, "muon": True},
+    ]
+    return MuonAndAdamW(
         groups,
         lr=config.lr,
         betas=(0.9, 0.98),
