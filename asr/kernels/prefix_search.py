@@ -15,6 +15,7 @@ from numba import njit
 BLANK = 0
 UNKNOWN = 0  # the word id
 OUTSIDE, ROOT = range(2)  # lexicon nodes: no known word starts so; nothing is spelt yet
+BETWEEN_WORDS = 1  # the state of the hot words' automaton where a text starts
 NO_LINK = -1
 CONTEXT_WORDS = 5
 _SPACE = 32
@@ -26,6 +27,7 @@ RULES = np.dtype(
         ("word_bonus", "f8"),
         ("letter_cost", "f8"),
         ("prepaid", "f8"),  # how much of an unknown word's letter costs <unk> already includes
+        ("hot_word_bonus", "f8"),
         ("beam_margin", "f8"),
         ("context_words", "i8"),  # 0 without an LM
     ]
@@ -52,6 +54,7 @@ PREFIX = np.dtype(
         ("word_lm", "f8"),  # of the unfinished word, were it to end here; NaN until needed
         ("node", "i4"),  # the unfinished word in the lexicon
         ("letters", "i4"),
+        ("hot", "i4"),  # the state of the hot words' automaton
         ("context", "i4", (CONTEXT_WORDS,)),  # the latest finished words, oldest first
     ],
     align=True,
@@ -69,6 +72,8 @@ _CANDIDATE = np.dtype(
         ("token", "i4"),
         ("node", "i4"),
         ("letters", "i4"),
+        ("hot", "i4"),
+        ("earned", "i4"),  # the letters of the hot words that the offer completed
         ("grew", "?"),  # whether that offer added a token
     ],
     align=True,
@@ -79,7 +84,7 @@ _BARE: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "
 _helper = njit(forceinline=True, **_BARE)
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def shortlist(log_probs: np.ndarray, first_text: int, margin: float, offers: np.ndarray) -> None:
     """Fill OFFER [frames, width] from [frames, vocabulary]: the blank and text tokens only."""
     width = offers.shape[1]
@@ -101,7 +106,7 @@ def shortlist(log_probs: np.ndarray, first_text: int, margin: float, offers: np.
                 best[place].log_prob = -math.inf
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def advance(
     offers: np.ndarray,
     frame: int,
@@ -113,6 +118,9 @@ def advance(
     settings: np.ndarray,
     pieces: np.ndarray,
     letters: np.ndarray,
+    folded_pieces: np.ndarray,
+    folded_letters: np.ndarray,
+    automaton: np.ndarray,
     lexicon: np.ndarray,
     memo: np.ndarray,
 ) -> tuple[int, int, int, int]:
@@ -148,7 +156,12 @@ def advance(
         found = _expand(
             previous[:live], offered, candidates, slots, rules, pieces, letters, lexicon
         )
-        live = _rank(candidates[:found], previous, ranking, scores, rules, pieces, lexicon)
+        for i in range(found):
+            source = previous[candidates[i].source]
+            _match(candidates[i], source, folded_pieces, folded_letters, automaton)
+        live = _rank(
+            candidates[:found], previous, ranking, scores, rules, pieces, lexicon, automaton
+        )
         for i in range(live):
             candidate = candidates[ranking[i]]
             prefixes[i] = previous[candidate.source]
@@ -209,16 +222,23 @@ def _recall(
         for j in range(rules.context_words):
             key = _mix(key, prefix.context[j])
         entry = memo[key & (len(memo) - 1)]
+        known = entry.log_prob
         if not math.isnan(prefix.word_lm):
-            entry.key, entry.log_prob = key, prefix.word_lm
-        elif entry.key == key:
-            prefix.word_lm = entry.log_prob
+            entry.key, entry.log_prob = _seal(key, prefix.word_lm), prefix.word_lm
+        elif entry.key == _seal(key, known):
+            prefix.word_lm = known
         else:
             questions[asked, 0], questions[asked, 1] = i, word
             for j in range(rules.context_words):
                 questions[asked, 2 + j] = prefix.context[j]
             asked += 1
     return asked
+
+
+@_helper
+def _seal(key: int, log_prob: float) -> Any:
+    """Threads share the memo without a lock: an entry that two of them wrote fits neither key."""
+    return key ^ np.float64(log_prob).view(np.int64)
 
 
 @_helper
@@ -317,6 +337,33 @@ def _contribute(
 
 
 @_helper
+def _match(
+    candidate: Any, source: Any, pieces: np.ndarray, letters: np.ndarray, automaton: np.ndarray
+) -> None:
+    """Follow the hot words through the token that a candidate added."""
+    candidate.hot, candidate.earned = source.hot, 0
+    if candidate.grew and automaton[BETWEEN_WORDS].children:
+        piece = pieces[candidate.token]
+        if _ends_word(source, piece):
+            candidate.hot = _follow(automaton, candidate.hot, _SPACE)
+            candidate.earned = automaton[candidate.hot].earned
+        for i in range(piece.start, piece.end):
+            candidate.hot = _follow(automaton, candidate.hot, letters[i])
+
+
+@_helper
+def _follow(automaton: np.ndarray, state: int, letter: int) -> int:
+    while True:
+        first = automaton[state].first_child
+        for child in range(first, first + automaton[state].children):
+            if automaton[child].letter == letter:
+                return child
+        if state == 0:
+            return 0
+        state = automaton[state].fallback
+
+
+@_helper
 def _rank(
     candidates: np.ndarray,
     sources: np.ndarray,
@@ -325,6 +372,7 @@ def _rank(
     rules: Any,
     pieces: np.ndarray,
     lexicon: np.ndarray,
+    automaton: np.ndarray,
 ) -> int:
     """Fill `ranking` and `scores` with the best candidates, best first. Returns how many."""
     kept = 0
@@ -333,6 +381,7 @@ def _rank(
         source = sources[candidate.source]
         candidate.acoustic = _log_add(candidate.blank, candidate.sounding)
         score = candidate.acoustic + source.fusion + _estimate(candidate, rules, lexicon)
+        score += rules.hot_word_bonus * (candidate.earned + automaton[candidate.hot].advance)
         if candidate.grew and _ends_word(source, pieces[candidate.token]):
             score += _word_score(source, rules, lexicon)
         if kept == len(ranking) and score <= scores[kept - 1]:
@@ -390,7 +439,8 @@ def _grow(
             prefix.context[rules.context_words - 1] = lexicon[prefix.node].word
     prefix.text, prefix.node, prefix.letters = candidate.text, candidate.node, candidate.letters
     prefix.token, prefix.start, prefix.peak = candidate.token, frame, -math.inf
-    prefix.word_lm = math.nan
+    prefix.fusion += rules.hot_word_bonus * candidate.earned
+    prefix.hot, prefix.word_lm = candidate.hot, math.nan
 
 
 @_helper

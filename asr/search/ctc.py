@@ -1,7 +1,10 @@
 """CTC prefix beam search with shallow fusion of a word n-gram LM."""
 
 import math
+import os
+import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Protocol
 
@@ -10,9 +13,11 @@ import numpy as np
 from asr.errors import UserError
 from asr.lm.ngram import NgramLM
 from asr.search.greedy import GreedyBeam
+from asr.search.hot_words import fold_phrases
 from asr.search.hypothesis import Hypothesis
 
 MAX_BEAM = 10_000
+HOT_WORD_BONUS = 1.0  # for each letter
 
 
 class Beam(Protocol):
@@ -33,7 +38,10 @@ class PrefixSearch:
 
     A text scores `acoustic + lm_weight * (lm - spelling) + word_bonus * words`, where each unknown
     word adds `max(0, letter_cost * letters - ln(words of the LM))` to `spelling`. With `beam=1` and
-    no LM, this is best-path decoding.
+    neither LM nor hot words, this is best-path decoding.
+
+    Wherever a text has one of `hot_words` (whole words or phrases, in any letter case), it gains
+    `hot_word_bonus` for each of that one's letters. Beams may advance in different threads.
 
     Each frame offers its `max_tokens` likeliest tokens, if within `token_margin` of the best. A
     prefix takes one only if their shortfalls from the best prefix and token add up to no more than
@@ -48,6 +56,8 @@ class PrefixSearch:
         lm_weight: float = 0.5,
         word_bonus: float = 0.0,
         *,
+        hot_words: Sequence[str] = (),
+        hot_word_bonus: float = HOT_WORD_BONUS,
         letter_cost: float = 2.5,
         max_tokens: int = 10,
         token_margin: float = 7.0,
@@ -61,11 +71,16 @@ class PrefixSearch:
                 f"LM weight {lm_weight} with word bonus {word_bonus} is impossible; "
                 "give finite numbers, and a weight of 0 or more"
             )
+        if not 0 <= hot_word_bonus < math.inf:
+            raise UserError(
+                f"a hot-word bonus of {hot_word_bonus} is impossible; give a number of 0 or more"
+            )
         pieces = tuple(pieces)
+        phrases = fold_phrases(hot_words, pieces)
         self._start: Callable[[], Beam] = partial(GreedyBeam, pieces)
         if lm is not None:
             lm.check_pieces(pieces)
-        if beam > 1 or lm is not None:
+        if beam > 1 or lm is not None or phrases:
             from asr.search import prefix_beam  # numba is slow to import
 
             rules = prefix_beam.Rules(
@@ -77,8 +92,10 @@ class PrefixSearch:
                 lm_weight=lm_weight,
                 word_bonus=word_bonus,
                 letter_cost=letter_cost,
+                hot_word_bonus=hot_word_bonus,
             )
-            self._start = partial(prefix_beam.PrefixBeam, prefix_beam.Tables(pieces, lm, rules))
+            tables = prefix_beam.Tables(pieces, lm, phrases, rules)
+            self._start = partial(prefix_beam.PrefixBeam, tables)
 
     def start(self) -> Beam:
         return self._start()
@@ -88,3 +105,11 @@ class PrefixSearch:
         beam = self.start()
         beam.advance(log_probs)
         return beam.finish(n_best)
+
+    def decode_many(
+        self, log_probs: Sequence[np.ndarray], n_best: int = 1
+    ) -> list[list[Hypothesis]]:
+        """`decode` for each utterance, on all the cores that this process may use."""
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+        with ThreadPoolExecutor(cores) as threads:
+            return list(threads.map(partial(self.decode, n_best=n_best), log_probs))

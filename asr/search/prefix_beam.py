@@ -11,6 +11,7 @@ from asr.kernels import prefix_search as kernel
 from asr.lm.arpa import BEGIN, END, MARKERS
 from asr.lm.lexicon import build_lexicon
 from asr.lm.ngram import MEMO, NO_WORD, NgramLM
+from asr.search.hot_words import build_automaton
 from asr.search.hypothesis import (
     BLANK,
     FIRST_TEXT_TOKEN,
@@ -37,22 +38,34 @@ class Rules:
     lm_weight: float
     word_bonus: float
     letter_cost: float
+    hot_word_bonus: float
 
 
 class Tables:
     """What all the beams of one search share."""
 
-    def __init__(self, pieces: Sequence[str], lm: NgramLM | None, rules: Rules) -> None:
+    def __init__(
+        self, pieces: Sequence[str], lm: NgramLM | None, phrases: set[str], rules: Rules
+    ) -> None:
         self.pieces = (*[WORD_START] * FIRST_TEXT_TOKEN, *pieces[FIRST_TEXT_TOKEN:])
         self.lm, self.rules = lm, rules
         self.context_words = lm.order - 1 if lm else 0
         self.lm_weight = rules.lm_weight if lm else 0.0
         # Kneser-Ney prices <unk> as one choice among the LM's words, which a short spelling equals.
         prepaid = math.log(len(lm.words)) if lm else 0.0
-        fusion = (self.lm_weight, rules.word_bonus, rules.letter_cost, prepaid)
+        fusion = (
+            self.lm_weight,
+            rules.word_bonus,
+            rules.letter_cost,
+            prepaid,
+            rules.hot_word_bonus,
+        )
+        self.automaton = build_automaton(phrases)
         self.for_kernel = (
             np.array([(*fusion, rules.beam_margin, self.context_words)], kernel.RULES),
             *_spellings(self.pieces),
+            *_spellings([piece.casefold() for piece in self.pieces]),
+            self.automaton,
             lm.lexicon if lm else build_lexicon(MARKERS, np.zeros(len(MARKERS))),
             lm.memo if lm else np.zeros(1, MEMO),
         )
@@ -100,6 +113,8 @@ class PrefixBeam:
             contexts = prefixes["context"][:, : self._tables.context_words].tolist()
             ends[:] = [lm.log_prob(tuple(context), END) for context in contexts]
         scores = prefixes["score"] + self._tables.lm_weight * ends
+        unearned = self._tables.automaton["advance"][prefixes["hot"]]
+        scores -= self._tables.rules.hot_word_bonus * unearned
         return [
             self._hypothesis(prefixes[i], scores[i], prefixes[i]["lm"] + ends[i])
             for i in np.argsort(-scores, kind="stable")[: max(n_best, 1)]
@@ -162,7 +177,7 @@ def _empty_prefix(context_words: int) -> np.ndarray:
     prefix = np.zeros(1, kernel.PREFIX)
     prefix["link"] = prefix["anchor"] = kernel.NO_LINK
     prefix["sounding"] = -np.inf
-    prefix["node"] = kernel.ROOT
+    prefix["node"], prefix["hot"] = kernel.ROOT, kernel.BETWEEN_WORDS
     prefix["context"] = NO_WORD
     prefix["context"][:, context_words - 1] = BEGIN
     return prefix

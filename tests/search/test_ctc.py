@@ -246,3 +246,14 @@ def test_an_lm_of_other_units_or_case_is_refused(text, cause, tmp_path):
 def test_impossible_settings_are_refused(setting):
     with pytest.raises(UserError, match="impossible"):
         PrefixSearch(LETTERS, **setting)
+
+
+@SEARCHES
+def test_decoding_on_many_threads_equals_serial_decoding(lm, beam, fused):
+    utterances = [random_frames(seed, 10 * seed, TINY_PIECES) for seed in range(20)]
+    crowded = NgramLM(lm.path)
+    crowded.memo = crowded.memo[:4]  # so that the threads overwrite each other's entries
+    serial = PrefixSearch(TINY_PIECES, beam, lm if fused else None)
+    parallel = PrefixSearch(TINY_PIECES, beam, crowded if fused else None)
+    assert parallel.decode_many(utterances, 3) == [serial.decode(u, 3) for u in utterances]
+    assert parallel.decode_many([]) == []
