@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -18,3 +19,24 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("needs real data: set ASR_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """The experiment folder of a briefly trained demo model. Do not change it.
+
+    It has model/ (with a tuned LM) and data/{train,dev,test}.jsonl. Test processes share it.
+    """
+    from asr.cli.main import main
+
+    base = tmp_path_factory.getbasetemp()
+    exp = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "trained"
+    settings = [
+        "pretrain=false",
+        "optim.epochs=6",
+        "tune.lm_weights=[0.5]",
+        "tune.word_bonuses=[1]",
+    ]
+    with FileLock(f"{exp}.lock"):
+        assert main(["run", "demo", f"exp={exp}", "--to", "tune", *settings]) == 0
+    return exp
