@@ -5,4 +5,5 @@ defaults:
 
 data: {name: an4, train: [train], dev: [dev], test: [test]}
 tokenizer: {kind: char}
-augment: {frequency_mask_bins: 15, time_masks: 2}
+augment: {frequency_mask_bins: 20, time_masks: 5}
+loss: {ctc_weight: 0.7}
