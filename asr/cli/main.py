@@ -10,7 +10,18 @@ from asr import __version__
 from asr.errors import UserError
 
 # Each is a module of this package with a docstring, `add_arguments(parser)` and `run(args)`.
-COMMANDS = ("run", "train", "evaluate", "transcribe", "score", "report", "manifest", "shard", "lm")
+COMMANDS = (
+    "run",
+    "train",
+    "evaluate",
+    "transcribe",
+    "score",
+    "report",
+    "manifest",
+    "shard",
+    "lm",
+    "export",
+)
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:

@@ -9,7 +9,7 @@ import msgspec
 import torch
 from torch import Tensor
 
-from asr.data.packing import Pack
+from asr.data.packing import FrameGrid, Pack
 from asr.data.tokenizer import Tokenizer
 from asr.errors import UserError
 from asr.model.config import ModelConfig
@@ -37,12 +37,11 @@ class ExportedNetwork:
 
     device = torch.device("cpu")
 
-    def __init__(self, path: Path, config: ModelConfig, tokenizer: Tokenizer) -> None:
+    def __init__(self, path: Path, config: ModelConfig) -> None:
         import onnxruntime
         from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
         self.path, self.config, self.grid = path, config, config.grid
-        self._vocabulary = len(tokenizer.pieces)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         try:
@@ -56,10 +55,9 @@ class ExportedNetwork:
         ) as error:
             cause = str(error).splitlines()[0]
             raise UserError(f"{path}: cannot be loaded ({cause}); export it again") from None
-        metadata = self._session.get_modelmeta().custom_metadata_map
-        if metadata.get("tokenizer") != tokenizer.fingerprint:
-            raise UserError(f"{path}: was exported with another tokenizer; export it again")
-        self._shapes = {value.name: value.shape for value in self._session.get_inputs()}
+        self.metadata = self._session.get_modelmeta().custom_metadata_map
+        values = *self._session.get_inputs(), *self._session.get_outputs()
+        self._shapes = {value.name: value.shape for value in values}
 
     @property
     def decoder(self) -> NoReturn:
@@ -70,7 +68,7 @@ class ExportedNetwork:
 
     def encode(self, pack: Pack) -> Tensor:
         """A pack to [frames, vocabulary]. Each utterance is one window with no past."""
-        state, encoded = self.initial_state(0), [torch.zeros(0, self._vocabulary)]
+        state, encoded = self.initial_state(0), [torch.zeros(0, self._shapes["log_probs"][-1])]
         for kept in pack.kept.split(pack.lengths):
             if frames := len(kept):
                 samples = pack.samples[kept[0] * self.grid.hop :][: self.grid.samples(frames)]
@@ -110,8 +108,20 @@ def load_export(folder: Path, device: torch.device) -> Model:
         log.info("%s: an export runs on the CPU; for %s, load the model itself", folder, device)
     description = describe(_read_contents(folder / CONTENTS).description, folder / CONTENTS)
     tokenizer = Tokenizer.load(folder / TOKENIZER)
-    network = ExportedNetwork(folder / GRAPH, description.model, tokenizer)
+    network = ExportedNetwork(folder / GRAPH, description.model)
+    if network.metadata != graph_metadata(network.grid, tokenizer):
+        raise UserError(f"{network.path}: belongs to another tokenizer or model; export it again")
     return Model(cast(Network, network), tokenizer, description)
+
+
+def graph_metadata(grid: FrameGrid, tokenizer: Tokenizer) -> dict[str, str]:
+    """What a program needs in order to cut windows, and what ties the graph to its folder."""
+    return {
+        "sample_rate": str(grid.rate),
+        "hop_samples": str(grid.hop),
+        "span_samples": str(grid.span),
+        "tokenizer": tokenizer.fingerprint,
+    }
 
 
 def require(package: str, folder: Path) -> None:
