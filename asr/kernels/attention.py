@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 BLOCK_FRAMES = 128
 MIN_SPARSE_HEAD_SIZE = 16
 
-# PyTorch prefers cuDNN on recent GPUs, but cuDNN compiles a kernel for every utterance length.
+# PyTorch prefers cuDNN on recent GPUs, but cuDNN compiles a kernel for every new shape.
 DENSE_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 

@@ -15,7 +15,7 @@ from asr.data.tokenizer import Tokenizer
 from asr.errors import UserError
 from asr.model.chunking import Chunking
 from asr.train.config import TrainingConfig
-from asr.train.loss import Batch, group_targets
+from asr.train.loss import Batch, group_targets, make_transcripts
 from asr.train.task import CHUNKING, MASKS, Order, Update
 
 _DURATION_TOLERANCE_FRAMES = 3  # manifests round their durations
@@ -71,4 +71,6 @@ def make_batch(
     waveforms, texts, generators = zip(*(examples or [filler]), strict=True)
     pack = pack_waveforms(waveforms, grid, capacity)
     masks = draw_masks(pack, generators, grid, config.model.features.mel_bins, config.augment)
-    return Batch(pack, masks, group_targets(pack.lengths, texts), chunking, float(bool(examples)))
+    transcripts = make_transcripts(pack.lengths, texts)
+    targets = group_targets(pack.lengths, texts, fewest=capacity is not None)
+    return Batch(pack, masks, transcripts, targets, chunking, float(bool(examples)))

@@ -6,11 +6,11 @@ next pack of an update would overwrite, and forbids other threads to use CUDA du
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 
 from asr.kernels.attention import SparsePlan
 from asr.model.blocks import Cache
@@ -32,12 +32,11 @@ class GraphedForward:
     ) -> tuple[Tensor, list[Cache]]:
         if not (replay and isinstance(reach, PackReach) and isinstance(reach.plan, SparsePlan)):
             return self.eager(x, reach, caches)
-        if self.graphs is None or self.graphs.inputs[0].shape != x.shape:
+        if self.graphs is None or self.graphs.x.shape != x.shape:
             self.graphs = None  # free the old graphs' memory first
             with torch.random.fork_rng([x.device] * x.is_cuda):
                 self.graphs = _Graphs(self.encoder, x, reach)
-        for fixed, new in zip(self.graphs.inputs, _inputs(x, reach), strict=True):
-            fixed.detach().copy_(new.detach())
+        self.graphs.load(x, reach)
         return _Replay.apply(self.graphs, x, *self.graphs.weights), []
 
 
@@ -45,24 +44,28 @@ class _Graphs:
     """Both passes, and the tensors at whose addresses they read and write."""
 
     def __init__(self, encoder: Encoder, x: Tensor, reach: PackReach) -> None:
-        x = x.detach().clone().requires_grad_()
-        self.inputs, self.weights = _inputs(x, reach), list(encoder.parameters())
+        self.encoder, self.reach = encoder, reach
+        self.x = x.detach().clone().requires_grad_()
+        self.output_gradient = torch.zeros_like(x, dtype=torch.float32)
+        self.weights = list(encoder.parameters())
         # DDP ties the weights' autograd nodes to the default stream, which capture must not touch.
-        aliases: dict[str, Tensor] = {
+        self.aliases: dict[str, Tensor] = {
             name: nn.Parameter(weight.detach()) for name, weight in encoder.named_parameters()
         }
-        run = partial(torch.func.functional_call, encoder, aliases, (x, reach), {"replay": False})
-        self.output_gradient = torch.zeros_like(x, dtype=torch.float32)
+        self.forward, self.backward = _capture(self._forward, self._backward)
 
-        def forward() -> None:
-            self.output = run()[0]
+    def load(self, x: Tensor, reach: PackReach) -> None:
+        for fixed, new in zip(_inputs(self.x, self.reach), _inputs(x, reach), strict=True):
+            fixed.copy_(new)
 
-        @torch.autocast(x.device.type, enabled=False)
-        def backward() -> None:
-            leaves = [x, *aliases.values()]
+    def _forward(self) -> None:
+        arguments = self.x, self.reach
+        self.output, _ = functional_call(self.encoder, self.aliases, arguments, {"replay": False})
+
+    def _backward(self) -> None:
+        leaves = [self.x, *self.aliases.values()]
+        with torch.autocast(self.x.device.type, enabled=False):
             self.gradients = torch.autograd.grad(self.output, leaves, self.output_gradient)
-
-        self.forward, self.backward = _capture(forward, backward)
 
 
 class _Replay(torch.autograd.Function):
@@ -85,7 +88,7 @@ class _Replay(torch.autograd.Function):
 
 def _inputs(x: Tensor, reach: PackReach) -> list[Tensor]:
     fields = (value for value in vars(reach).values() if isinstance(value, Tensor))
-    return [x, *fields, *reach.plan.tensors]
+    return [x.detach(), *fields, *reach.plan.tensors]
 
 
 def _capture(*passes: Callable[[], None]) -> list[Callable[[], None]]:

@@ -7,28 +7,33 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import sdpa_kernel
 
 from asr.data.augment import SpecMasks
 from asr.data.packing import Pack
 from asr.data.tokenizer import BLANK, END
+from asr.kernels.attention import DENSE_BACKENDS
+from asr.kernels.ctc import Transcripts, ctc_losses
 from asr.model.chunking import Chunking
+from asr.model.decoder import Decoder
 from asr.model.network import Network
 from asr.train.config import LossConfig
 
+Texts = Sequence[Sequence[int]]
+
 
 class Targets(NamedTuple):
-    """Utterances of similar length, padded: the heads need a batch dimension."""
+    """Some of a pack's utterances, padded: the decoder needs a batch dimension."""
 
     frames: Tensor  # [batch, frames]: rows of the pack
     padding: Tensor  # [batch, frames]
     tokens: Tensor  # [batch, tokens + 2]: END, the text, END, then BLANK
-    frame_counts: tuple[int, ...]
-    token_counts: tuple[int, ...]
 
 
 class Batch(NamedTuple):
     pack: Pack
     masks: SpecMasks
+    transcripts: Transcripts
     targets: list[Targets]
     chunking: Chunking
     weight: float  # 0 for a filler, which keeps a device with no utterance in step with the rest
@@ -37,56 +42,57 @@ class Batch(NamedTuple):
 def batch_losses(network: Network, batch: Batch, config: LossConfig, fast: bool) -> Tensor:
     """The joint, CTC and attention losses [3], each summed over the batch."""
     encoded = network.encode(batch.pack, batch.chunking, batch.masks, sparse=fast)
-    parts = ctc_and_attention_losses(network, encoded, batch.targets, config.label_smoothing)
-    joint = config.ctc_weight * parts[0] + (1 - config.ctc_weight) * parts[1]
-    return batch.weight * torch.cat([joint[None], parts])
+    ctc = ctc_losses(network.log_probs(encoded), batch.transcripts, BLANK).sum()
+    attention = torch.zeros_like(ctc)
+    if network.decoder is not None:
+        for frames, padding, tokens in batch.targets:
+            memory = encoded.index_select(0, frames.flatten()).unflatten(0, frames.shape)
+            attention = attention + attention_loss(network.decoder, tokens, memory, padding, config)
+    joint = config.ctc_weight * ctc + (1 - config.ctc_weight) * attention
+    return batch.weight * torch.stack([joint, ctc, attention])
 
 
-def group_targets(lengths: Sequence[int], texts: Sequence[Sequence[int]]) -> list[Targets]:
-    """Each is at least half as long as its group's first, so padding at most doubles a pack."""
-    starts = np.cumsum(lengths) - lengths
-    groups: list[list[int]] = []
-    for row in sorted(range(len(lengths)), key=lambda row: -lengths[row]):
-        if not groups or 2 * lengths[row] < lengths[groups[-1][0]]:
-            groups.append([])
-        groups[-1].append(row)
-    return [
-        _pad(starts[rows], [lengths[row] for row in rows], [texts[row] for row in rows])
-        for rows in groups
-    ]
+def attention_loss(
+    decoder: Decoder, tokens: Tensor, memory: Tensor, padding: Tensor, config: LossConfig
+) -> Tensor:
+    """The summed loss of a `Targets`' tokens, given their frames [batch, frames, width]."""
+    with sdpa_kernel(DENSE_BACKENDS):
+        logits = decoder(tokens[:, :-1], memory, padding)
+    return functional.cross_entropy(
+        logits.flatten(0, 1).float(),
+        tokens[:, 1:].flatten(),
+        ignore_index=BLANK,
+        label_smoothing=config.label_smoothing,
+        reduction="sum",
+    )
 
 
-def _pad(starts: np.ndarray, lengths: list[int], texts: list[Sequence[int]]) -> Targets:
-    positions, sizes = np.arange(lengths[0]), np.array(lengths)[:, None]
+def make_transcripts(lengths: Sequence[int], texts: Texts) -> Transcripts:
+    token_counts = torch.tensor([len(text) for text in texts])
+    return Transcripts(pad_tokens(texts)[:, 1:].contiguous(), token_counts, torch.tensor(lengths))
+
+
+def group_targets(lengths: Sequence[int], texts: Texts, fewest: bool = False) -> list[Targets]:
+    """Group utterances by length, so that padding at most doubles each of them.
+
+    On a GPU a group's launches cost more than its padding. With `fewest`, padding may double the
+    group as a whole, so that most packs are one group.
+    """
+    starts, sizes = np.cumsum(lengths) - lengths, np.array(lengths)
+    rows, groups = np.argsort(-sizes, kind="stable"), []
+    while len(rows):
+        spare = 2 * sizes[rows] - sizes[rows[0]]
+        own, rows = np.split(rows, [np.count_nonzero((spare.cumsum() if fewest else spare) >= 0)])
+        positions, counts = np.arange(sizes[own[0]]), sizes[own, None]
+        frames = torch.from_numpy(starts[own, None] + np.minimum(positions, counts - 1))
+        padding = torch.from_numpy(positions >= counts)
+        groups.append(Targets(frames, padding, pad_tokens([texts[row] for row in own])))
+    return groups
+
+
+def pad_tokens(texts: Texts) -> Tensor:
+    """The `tokens` of `Targets`."""
     tokens = np.full((len(texts), max(map(len, texts)) + 2), BLANK)
     for row, text in zip(tokens, texts, strict=True):
         row[: len(text) + 2] = [END, *text, END]
-    frames, padding = starts[:, None] + np.minimum(positions, sizes - 1), positions >= sizes
-    tensors = torch.from_numpy(frames), torch.from_numpy(padding), torch.from_numpy(tokens)
-    return Targets(*tensors, tuple(lengths), tuple(map(len, texts)))
-
-
-def ctc_and_attention_losses(
-    network: Network, encoded: Tensor, groups: Sequence[Targets], label_smoothing: float
-) -> Tensor:
-    """Both losses [2], summed over the utterances of `encoded` [frames, width]."""
-    ctc = attention = encoded.new_zeros((), dtype=torch.float32)
-    for group in groups:
-        padded = encoded.index_select(0, group.frames.flatten()).unflatten(0, group.frames.shape)
-        ctc = ctc + functional.ctc_loss(
-            network.log_probs(padded).transpose(0, 1),
-            group.tokens[:, 1:],
-            group.frame_counts,  # type: ignore[arg-type]
-            group.token_counts,  # type: ignore[arg-type]
-            blank=BLANK,
-            reduction="sum",
-        )
-        if network.decoder is not None:
-            attention = attention + functional.cross_entropy(
-                network.decoder(group.tokens[:, :-1], padded, group.padding).flatten(0, 1).float(),
-                group.tokens[:, 1:].flatten(),
-                ignore_index=BLANK,
-                label_smoothing=label_smoothing,
-                reduction="sum",
-            )
-    return torch.stack([ctc, attention])
+    return torch.from_numpy(tokens)

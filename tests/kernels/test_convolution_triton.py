@@ -1,18 +1,14 @@
 """The Triton kernels run on a GPU where there is one, and in Triton's interpreter elsewhere."""
 
-import re
-import runpy
-import subprocess
-from types import SimpleNamespace
-
 import pytest
 import torch
 from torch.testing import assert_close
 
 from asr.kernels import convolution
 from tests.kernels.packs import make_bounds, randn, with_gradients
+from tests.kernels.without_gpu import compile_without_spills, interpret
 
-triton = pytest.importorskip("triton")
+pytest.importorskip("triton")
 kernels = pytest.importorskip("asr.kernels.convolution_triton")
 
 
@@ -20,9 +16,7 @@ kernels = pytest.importorskip("asr.kernels.convolution_triton")
 def device(monkeypatch):
     if torch.cuda.is_available():
         return "cuda"
-    # Triton reads the variable when a kernel is defined, so the module is run afresh.
-    monkeypatch.setenv("TRITON_INTERPRET", "1")
-    interpreted = SimpleNamespace(**runpy.run_path(kernels.__file__))
+    interpreted = interpret(kernels, monkeypatch)
     monkeypatch.setattr(convolution, "_kernels", lambda x: interpreted)
     return "cpu"
 
@@ -68,7 +62,6 @@ def test_nan_stays_in_its_utterance_and_any_strides_are_read(device):
 @pytest.mark.parametrize("dtype", ["bf16", "fp32"])
 @pytest.mark.parametrize("capability", [80, 90])
 def test_kernels_compile_for_gpus_without_spilling_registers(kernel, dtype, capability, tmp_path):
-    """The interpreter accepts code that the compiler rejects, and compiling needs no device."""
     kernel = getattr(kernels, kernel)
     known = {"SIZE": 31, "PAST_TAPS": 15, "BLOCK_K": 32, "x_stride_d": 1, "dy_stride_d": 1}
     known |= {"BLOCK_T": kernels.BLOCK_FRAMES, "BLOCK_D": kernels.BLOCK_CHANNELS}
@@ -77,15 +70,5 @@ def test_kernels_compile_for_gpus_without_spilling_registers(kernel, dtype, capa
     types |= dict.fromkeys(["x_ptr", "y_ptr", "dy_ptr"], f"*{dtype}")
     types |= {"taps_ptr": "*fp32", "sums_ptr": "*fp32", "start_ptr": "*i32", "end_ptr": "*i32"}
     signature = {name: types.get(name, "i32") for name in kernel.arg_names}
-    aligned = {
-        (index,): [["tt.divisibility", 16]]
-        for index, name in enumerate(kernel.arg_names)
-        if name not in (*constants, "frames")
-    }
-    source = triton.compiler.ASTSource(kernel, signature, constants, aligned)
-    compiled = triton.compile(source, triton.backends.compiler.GPUTarget("cuda", capability, 32))
-    binary = tmp_path / "kernel.cubin"
-    binary.write_bytes(compiled.asm["cubin"])
-    command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", binary]
-    assert re.findall(r"STACK:(\d+)", subprocess.check_output(command, text=True)) == ["0"]
+    compiled = compile_without_spills(kernel, signature, constants, capability, tmp_path)
     assert "ld.global.v4" in compiled.asm["ptx"]
