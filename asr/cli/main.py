@@ -18,6 +18,7 @@ COMMANDS = (
     "score",
     "report",
     "manifest",
+    "import-espnet",
     "shard",
     "lm",
     "export",
@@ -31,7 +32,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in COMMANDS:
-        module = import_module(f"asr.cli.{name}")
+        module = import_module(f"asr.cli.{name.replace('-', '_')}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)

@@ -1,26 +1,34 @@
-"""Kaldi's log-mel filterbank with global normalisation, computed on the model's device."""
+"""Log-mel filterbanks with global normalisation, computed on the model's device."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torchaudio.compliance.kaldi import get_mel_banks
+from torchaudio.functional import melscale_fbanks
 
-from asr.settings import Positive, PositiveInt, Settings
+from asr.settings import NonNegative, Positive, PositiveInt, Settings
 
 _PREEMPHASIS = 0.97
 _INT16_SCALE = 32768.0
 
 
 class FeatureConfig(Settings, frozen=True):
+    kind: Literal["kaldi", "espnet"] = "kaldi"
     sample_rate: PositiveInt = 16_000
     window_ms: Positive = 25.0
     hop_ms: Positive = 10.0
+    fft_size: PositiveInt | None = None  # None is the power of two that holds the window
     mel_bins: PositiveInt = 80
+    low_hz: NonNegative = 20.0
+    high_hz: Positive | None = None  # None is half the sample rate
 
     def __post_init__(self) -> None:
-        if not 1 <= self.hop_samples <= self.window_samples:
-            raise ValueError("hop_ms must be at least one sample and at most window_ms")
+        if not 1 <= self.hop_samples <= self.window_samples <= self.fft_samples:
+            raise ValueError("the hop must fit the window, and the window must fit fft_size")
+        if not self.low_hz < self.top_hz <= self.sample_rate / 2:
+            raise ValueError("low_hz and high_hz must rise, up to half the sample rate at most")
         if self.mel_bins < 15:
             raise ValueError("subsampling needs 15 mel_bins or more")
 
@@ -31,6 +39,45 @@ class FeatureConfig(Settings, frozen=True):
     @property
     def hop_samples(self) -> int:
         return round(self.sample_rate * self.hop_ms / 1000)
+
+    @property
+    def fft_samples(self) -> int:
+        return self.fft_size or 1 << (self.window_samples - 1).bit_length()
+
+    @property
+    def top_hz(self) -> float:
+        return self.high_hz or self.sample_rate / 2
+
+    @property
+    def frame_samples(self) -> int:
+        """ESPnet centres the window in a frame as long as the FFT."""
+        return self.fft_samples if self.kind == "espnet" else self.window_samples
+
+    @property
+    def margin_samples(self) -> int:
+        """How far a recording is mirrored at each end, before it is cut into frames."""
+        return self.fft_samples // 2 if self.kind == "espnet" else 0
+
+
+def _kaldi_window_and_filters(config: FeatureConfig) -> tuple[Tensor, Tensor]:
+    povey = torch.hann_window(config.window_samples, periodic=False).pow(0.85)
+    band = config.low_hz, config.top_hz
+    filters, _ = get_mel_banks(
+        config.mel_bins, config.fft_samples, config.sample_rate, *band, 100.0, -500.0, 1.0
+    )
+    # The window's first weight is zero, so pre-emphasis needs no sample before the frame.
+    return povey[1:] * _INT16_SCALE, nn.functional.pad(filters, (0, 1)).T
+
+
+def _espnet_window_and_filters(config: FeatureConfig) -> tuple[Tensor, Tensor]:
+    spare = config.fft_samples - config.window_samples
+    hann = nn.functional.pad(
+        torch.hann_window(config.window_samples), (spare // 2, spare - spare // 2)
+    )
+    bins, band = config.fft_samples // 2 + 1, (config.low_hz, config.top_hz)
+    return hann, melscale_fbanks(
+        bins, *band, config.mel_bins, config.sample_rate, "slaney", "slaney"
+    )
 
 
 class LogMel(nn.Module):
@@ -43,27 +90,30 @@ class LogMel(nn.Module):
 
     def __init__(self, config: FeatureConfig) -> None:
         super().__init__()
-        self.size, self.hop = config.window_samples, config.hop_samples
-        self.fft_size = 1 << (self.size - 1).bit_length()
-        povey = torch.hann_window(self.size, periodic=False).pow(0.85)
-        filters, _ = get_mel_banks(
-            config.mel_bins, self.fft_size, config.sample_rate, 20.0, 0.0, 100.0, -500.0, 1.0
+        self.size, self.hop, self.fft_size = (
+            config.frame_samples,
+            config.hop_samples,
+            config.fft_samples,
         )
-        # The window's first weight is zero, so pre-emphasis needs no sample before the frame.
-        self.register_buffer("window", povey[1:] * _INT16_SCALE, persistent=False)
-        self.register_buffer("filters", nn.functional.pad(filters, (0, 1)).T, persistent=False)
+        self.kaldi = config.kind == "kaldi"
+        self.floor = torch.finfo(torch.float32).eps if self.kaldi else 1e-10
+        make = _kaldi_window_and_filters if self.kaldi else _espnet_window_and_filters
+        for name, value in zip(("window", "filters"), make(config), strict=True):
+            self.register_buffer(name, value, persistent=False)
         self.register_buffer("mean", torch.zeros(config.mel_bins))
         self.register_buffer("std", torch.ones(config.mel_bins))
 
     def filterbank(self, samples: Tensor) -> Tensor:
         """[..., samples] to unnormalised [..., frames, mel_bins]; float32 even under autocast."""
         with torch.autocast(samples.device.type, enabled=False):
-            offset = samples.unfold(-1, self.size, self.hop).mean(-1, keepdim=True)
-            emphasised = samples[..., 1:] - _PREEMPHASIS * samples[..., :-1]
-            frames = emphasised.unfold(-1, self.size - 1, self.hop) - (1 - _PREEMPHASIS) * offset
-            spectrum = torch.fft.rfft(frames.mul_(self.window), n=self.fft_size)
+            frames = samples.unfold(-1, self.size, self.hop)
+            if self.kaldi:  # remove each frame's mean, then pre-emphasise
+                offset = (1 - _PREEMPHASIS) * frames.mean(-1, keepdim=True)
+                emphasised = samples[..., 1:] - _PREEMPHASIS * samples[..., :-1]
+                frames = emphasised.unfold(-1, self.size - 1, self.hop) - offset
+            spectrum = torch.fft.rfft(frames * self.window, n=self.fft_size)
             power = spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag)
-            return (power @ self.filters).clamp_(min=torch.finfo(torch.float32).eps).log_()
+            return (power @ self.filters).clamp_(min=self.floor).log_()
 
     def forward(self, samples: Tensor) -> Tensor:
         return (self.filterbank(samples) - self.mean) / self.std

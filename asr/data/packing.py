@@ -13,12 +13,16 @@ Size = TypeVar("Size", int, np.ndarray)
 
 
 class FrameGrid(NamedTuple):
-    """Encoder frame t is a function of samples `t * hop` to `t * hop + span` alone."""
+    """Encoder frame t is a function of samples `t * hop` to `t * hop + span` alone.
+
+    Those samples count from the start of the `mirrored` recording.
+    """
 
     rate: int
     hop: int
     span: int
     subsampling: int
+    margin: int = 0
 
     @property
     def frame_ms(self) -> float:
@@ -27,10 +31,19 @@ class FrameGrid(NamedTuple):
     @property
     def lookahead_ms(self) -> float:
         """How far a frame reads past its own end."""
-        return 1000 * (self.span - self.hop) / self.rate
+        return 1000 * (self.span - self.margin - self.hop) / self.rate
 
     def frames(self, samples: Size) -> Size:
         return ((samples - self.span) // self.hop + 1) * (samples >= self.span)
+
+    def recording_frames(self, samples: Size) -> Size:
+        """The frames of a whole recording, whose margins are yet to be added."""
+        return self.frames(samples + 2 * self.margin) * (samples > self.margin)
+
+    def mirrored(self, waveform: np.ndarray) -> np.ndarray:
+        if not 0 < self.margin < len(waveform):
+            return waveform
+        return np.pad(waveform, self.margin, mode="reflect")
 
     def samples(self, frames: int) -> int:
         return (frames - 1) * self.hop + self.span
@@ -62,6 +75,7 @@ def pack_waveforms(
     waveforms: Sequence[np.ndarray], grid: FrameGrid, capacity: int | None = None
 ) -> Pack:
     """Start each waveform on a hop. With `capacity` slots, every pack has the same shapes."""
+    waveforms = [grid.mirrored(waveform) for waveform in waveforms]
     lengths = np.array([grid.frames(len(waveform)) for waveform in waveforms], dtype=np.int64)
     starts = np.concatenate([[0], grid.slots(lengths).cumsum()])
     samples = np.zeros((capacity or starts[-1]) * grid.hop, dtype=np.float32)

@@ -35,8 +35,10 @@ class ConformerBlock(nn.Module):
         super().__init__()
         self.parallel = config.block == "pconf"
         self.first_feed_forward = feed_forward(config)
-        self.attention = SelfAttention(config.width, config.heads)
-        self.convolution = Convolution(config.width, config.kernel, config.convolution)
+        self.attention = SelfAttention(config)
+        self.convolution = Convolution(
+            config.width, config.kernel, config.convolution, config.convolution_norm == "fixed"
+        )
         self.second_feed_forward = feed_forward(config)
         self.norm = nn.LayerNorm(config.width)
         self.dropout = Dropout(config.dropout)
@@ -59,7 +61,7 @@ class TransformerBlock(nn.Module):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.attention = SelfAttention(config.width, config.heads)
+        self.attention = SelfAttention(config)
         self.feed_forward = feed_forward(config)
         self.dropout = Dropout(config.dropout)
 

@@ -6,7 +6,7 @@ import msgspec
 
 from asr.data.features import FeatureConfig
 from asr.data.packing import FrameGrid
-from asr.settings import Count, PartialShare, PositiveInt, Settings
+from asr.settings import Count, PartialShare, Positive, PositiveInt, Settings
 
 ConvolutionKind = Literal["regular", "causal", "dcconv", "bacon"]
 
@@ -14,6 +14,8 @@ ConvolutionKind = Literal["regular", "causal", "dcconv", "bacon"]
 class ModelConfig(Settings, frozen=True):
     block: Literal["conformer", "pconf", "transformer"] = "conformer"
     convolution: ConvolutionKind = "dcconv"
+    convolution_norm: Literal["layer", "fixed"] = "layer"  # fixed: an imported BatchNorm's map
+    positions: Literal["rotary", "relative"] = "rotary"  # relative: Transformer-XL's
     layers: PositiveInt = 12
     width: PositiveInt = 512
     heads: PositiveInt = 8
@@ -23,21 +25,25 @@ class ModelConfig(Settings, frozen=True):
     subsampling_kind: Literal["separable", "wide"] = "separable"
     subsampling_channels: PositiveInt = 256
     decoder_layers: Count = 1
+    decoder_heads: PositiveInt | None = None  # None is the encoder's
+    decoder_feed_forward: PositiveInt | None = None
     dropout: PartialShare = 0.1
+    norm_epsilon: Positive = 1e-5
     features: FeatureConfig = FeatureConfig()
 
     def __post_init__(self) -> None:
-        if self.width % (2 * self.heads):
-            raise ValueError("width must be a multiple of twice the heads, for rotary positions")
+        if self.width % (2 * self.heads) or self.width % (self.decoder_heads or 1):
+            raise ValueError("width must be a multiple of twice the heads, and of decoder_heads")
         if self.kernel % 2 == 0:
             raise ValueError("kernel must be odd")
 
     @property
     def grid(self) -> FrameGrid:
         # Unpadded stride-2 convolutions of size 3 read 2 * subsampling - 1 feature frames.
-        hop = self.features.hop_samples
-        span = 2 * (self.subsampling - 1) * hop + self.features.window_samples
-        return FrameGrid(self.features.sample_rate, self.subsampling * hop, span, self.subsampling)
+        features, factor = self.features, self.subsampling
+        hop, margin = features.hop_samples, features.margin_samples
+        span = 2 * (factor - 1) * hop + features.frame_samples
+        return FrameGrid(features.sample_rate, factor * hop, span, factor, margin)
 
 
 class TransformerLmConfig(Settings, frozen=True):

@@ -23,8 +23,25 @@ def realign_taps(weight: Tensor, old: ConvolutionKind, new: ConvolutionKind) -> 
     return torch.cat([functional.pad(half, (shift, -shift)) for half, shift in halves])
 
 
+class FixedAffine(nn.Module):
+    """What a BatchNorm does once trained. It pools over neither time nor the batch."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("scale", torch.ones(width))
+        self.register_buffer("shift", torch.zeros(width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.scale + self.shift
+
+
 class Convolution(nn.Module):
-    def __init__(self, width: int, kernel: int, kind: ConvolutionKind) -> None:
+    def __init__(
+        self, width: int, kernel: int, kind: ConvolutionKind, fixed_norm: bool = False
+    ) -> None:
         super().__init__()
         self.regular = kind == "regular"
         self.past_taps = past_taps(kind, kernel)
@@ -32,7 +49,7 @@ class Convolution(nn.Module):
         self.gate = nn.Linear(width, 2 * width)
         self.taps = nn.Parameter(torch.empty(width, kernel).uniform_(-1, 1) * kernel**-0.5)
         self.bias = nn.Parameter(torch.zeros(width))
-        self.depthwise_norm = nn.LayerNorm(width)
+        self.depthwise_norm = FixedAffine(width) if fixed_norm else nn.LayerNorm(width)
         self.output = nn.Linear(width, width)
 
     def forward(self, x: Tensor, reach: Reach, past: Tensor | None) -> tuple[Tensor, Tensor | None]:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from asr.model.attention import position_angles
+from asr.model.attention import sinusoids
 from asr.model.config import ModelConfig
 from asr.model.dropout import Dropout
 
@@ -16,8 +16,8 @@ class Decoder(nn.Module):
         self.layers = nn.ModuleList(
             nn.TransformerDecoderLayer(
                 config.width,
-                config.heads,
-                config.feed_forward,
+                config.decoder_heads or config.heads,
+                config.decoder_feed_forward or config.feed_forward,
                 config.dropout,
                 batch_first=True,
                 norm_first=True,
@@ -37,10 +37,9 @@ class Decoder(nn.Module):
         marks its frames that do not exist.
         """
         count = tokens.shape[1]
-        angles = position_angles(torch.arange(count, device=tokens.device), memory.shape[-1])
-        sinusoids = torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
+        positions = sinusoids(torch.arange(count, device=tokens.device), memory.shape[-1])
         future = torch.ones(count, count, dtype=torch.bool, device=tokens.device).triu(1)
-        x = self.dropout(self.embedding(tokens) + sinusoids)
+        x = self.dropout(self.embedding(tokens) + positions)
         for layer in self.layers:
             x = layer(x, memory, future, memory_key_padding_mask=padding, tgt_is_causal=True)
         return self.output(self.norm(x))

@@ -36,6 +36,9 @@ class Network(nn.Module):
         self.ctc = nn.Linear(config.width, vocabulary)
         nn.init.constant_(self.ctc.bias[BLANK], 2.0)  # or the blocks spend their start learning it
         self.decoder = Decoder(config, vocabulary) if config.decoder_layers else None
+        for module in self.modules():
+            if isinstance(module, nn.LayerNorm):
+                module.eps = config.norm_epsilon
 
     @property
     def device(self) -> torch.device:
@@ -55,7 +58,9 @@ class Network(nn.Module):
         if masks is not None:
             features = masks.apply(features)
         x = self.subsampling(features[None])[0].index_select(0, pack.kept)
-        return self.encoder(x, pack_reach(pack.lengths, len(x), chunking, x.device, sparse))[0]
+        relative = self.config.positions == "relative"
+        reach = pack_reach(pack.lengths, len(x), chunking, x.device, sparse, relative)
+        return self.encoder(x, reach)[0]
 
     def initial_state(self, left_frames: int) -> StreamState:
         """The state of one new stream."""

@@ -1,7 +1,7 @@
 """What each frame may read: in a pack of utterances, or in one window of a batch of streams.
 
-The encoder's modules see time only through a reach's `remember`, `attend` and `convolve`. So
-attention and convolution cannot disagree about a boundary, and streams need no second encoder.
+The encoder's modules see time only through a reach's methods. So attention and
+convolution cannot disagree about a boundary, and streams need no second encoder.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,12 @@ from torch.nn import functional
 
 from asr.kernels.attention import attend, dense_plan, sparse_plan
 from asr.kernels.convolution import chunk_convolution
+from asr.kernels.relative_attention import (
+    Relative,
+    attend_in_groups,
+    group_plan,
+    relative_attention,
+)
 from asr.model.chunking import Chunking
 
 
@@ -28,6 +34,9 @@ class Reach(Protocol):
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Attention over [..., frames, heads, head_width]."""
+
+    def attend_relative(self, query: Tensor, key: Tensor, value: Tensor, terms: Relative) -> Tensor:
+        """The same, with Transformer-XL's position terms."""
 
     def convolve(self, x: Tensor, weight: Tensor, past_taps: int, regular: bool) -> Tensor:
         """Depthwise convolution of [..., frames, channels] by `weight` [channels, kernel]."""
@@ -48,13 +57,21 @@ class PackReach:
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         return attend(query, key, value, self.plan)
 
+    def attend_relative(self, query: Tensor, key: Tensor, value: Tensor, terms: Relative) -> Tensor:
+        return attend_in_groups(query, key, value, self.plan, terms)
+
     def convolve(self, x: Tensor, weight: Tensor, past_taps: int, regular: bool) -> Tensor:
         bounds = self.regular_bounds if regular else self.bounds
         return chunk_convolution(x, weight, past_taps, bounds)
 
 
 def pack_reach(
-    lengths: Sequence[int], frames: int, chunking: Chunking, device: torch.device, sparse: bool
+    lengths: Sequence[int],
+    frames: int,
+    chunking: Chunking,
+    device: torch.device,
+    sparse: bool,
+    relative: bool = False,
 ) -> PackReach:
     """The reach of utterances of `lengths`, padded to `frames` by one-frame utterances."""
     sizes = np.concatenate([lengths, np.ones(frames - sum(lengths))]).astype(np.int64)
@@ -72,7 +89,10 @@ def pack_reach(
     rows = np.array([*chunked, *regular, position, context_start], dtype=np.int32)
     host = torch.from_numpy(rows)
     table = (host.pin_memory() if device.type == "cuda" else host).to(device, non_blocking=True)
-    if sparse:
+    plan: Any
+    if relative:
+        plan = group_plan(table[9], table[2], sizes.tolist())
+    elif sparse:
         plan = sparse_plan(table[9].clone(), table[2].clone())
     elif chunking.chunk_frames is None:
         plan = dense_plan(None, None, sizes.tolist())
@@ -100,6 +120,9 @@ class WindowReach:
         query, key, value = (part.transpose(1, 2) for part in (query, key, value))
         mask = self.visible[:, None, None, :]
         return functional.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2)
+
+    def attend_relative(self, query: Tensor, key: Tensor, value: Tensor, terms: Relative) -> Tensor:
+        return relative_attention(query, key, value, self.visible[:, None, None, :], terms)
 
     def convolve(self, x: Tensor, weight: Tensor, past_taps: int, regular: bool) -> Tensor:
         # No kind can read past the window, so `regular` changes nothing here.

@@ -1,0 +1,1 @@
+"""Reading ESPnet2 Conformer models, with no ESPnet installed."""
