@@ -1,6 +1,7 @@
 """From a recipe and the command line's overrides to checked settings, through Hydra."""
 
 import difflib
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,17 @@ CONF, RECIPES = _ROOT / "conf", _ROOT / "recipes"
 
 _SPLITS = ("data.train", "data.dev", "data.test")
 # Their values bypass Hydra's grammar, to which commas, `=`, brackets and accents mean something.
-_PATHS = ("exp", "corpus", "downloads", "init", "trained", "lm.file", "rescore.text", *_SPLITS)
+_PATHS = (
+    "exp",
+    "corpus",
+    "downloads",
+    "init",
+    "trained",
+    "lm.file",
+    "rescore.text",
+    "data.mirror",
+    *_SPLITS,
+)
 
 
 def compose(recipe: str, overrides: Sequence[str], single_run: bool = False) -> list[RecipeConfig]:
@@ -64,7 +75,7 @@ def _compose_one(
         raise UserError(f"recipe {recipe}: {' '.join(message.split())}") from None
     for key, text in paths.items():
         group, _, name = key.rpartition(".")
-        text = str(Path(text).expanduser())
+        text = os.path.expanduser(text)  # noqa: PTH111 (a Path would mangle a URL)
         (values[group] if group else values)[name] = [text] if key in _SPLITS else text
     apply_rules(values, given, single_run, in_table)
     return convert(values, RecipeConfig, f"recipe {recipe}")

@@ -1,0 +1,108 @@
+import pytest
+
+from asr.errors import UserError
+from asr.pipeline.compose import CONF, RECIPES, compose
+from asr.pipeline.systems import plan_systems
+
+
+@pytest.mark.parametrize("path", sorted(RECIPES.glob("*/recipe.yaml")), ids=lambda p: p.parent.name)
+def test_every_recipe_is_valid(path):
+    (config,) = compose(path.parent.name, ["data.train=x"] * (path.parent.name == "custom"))
+    assert config.exp == f"exp/{path.parent.name}"
+
+
+@pytest.mark.parametrize(
+    "path", sorted(CONF.glob("*/*.yaml")), ids=lambda p: f"{p.parent.name}={p.stem}"
+)
+def test_every_choice_of_every_group_is_valid(path):
+    assert compose("librispeech", [f"{path.parent.name}={path.stem}"])[0].data.name == "librispeech"
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("model.widht=3", "did you mean model.width"),
+        ("+optim.momentum=0.9", "no setting"),
+        ("model=huge", "model/huge"),
+        ("model.width=30", "multiple of twice the heads"),
+        ("model.kernel=8", "odd"),
+        ("model.convolution=acausal", "model.convolution"),
+        ("optim.lr=-1", "optim.lr"),
+        ("optim.lr=nan", "optim.lr"),
+        ("optim.epochs=1.5", "optim.epochs"),
+        ("chunking.min_chunk_ms=2000", "exceeds"),
+        ("decode.chunk_ms=650", "multiple of the model's 40 ms"),
+        ("decode.overlap=1", "decode.overlap"),
+        ("loss.ctc_weight=1", "decoder_layers"),
+        ("lm.source=official", "only LibriSpeech"),
+        ("name=data", "name"),
+        ("epochs", "key=value"),
+    ],
+)
+def test_a_wrong_setting_fails_in_one_line(override, message):
+    with pytest.raises(UserError, match=message) as error:
+        compose("demo", [override])
+    assert "\n" not in str(error.value)
+
+
+def test_a_misspelt_key_in_a_users_recipe_fails(tmp_path):
+    text = (RECIPES / "demo/recipe.yaml").read_text()
+    (tmp_path / "recipe.yaml").write_text(f"{text}decode: {{baem: 3}}\n")
+    with pytest.raises(UserError, match="baem"):
+        compose(str(tmp_path), [])
+
+
+def test_paths_are_taken_literally():
+    path = "my runs/a,b=c [é] ${x}"
+    (config,) = compose("custom", [f"exp={path}", f"data.train={path}", "data.test=[a,b]"])
+    assert (config.exp, config.data.train, config.data.test) == (path, (path,), ("a", "b"))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "single_run"),
+    [
+        (["pretrain=false", "finetune.lr=0.1"], False),
+        (["decode.beam=3"], True),
+        (["trained=somewhere", "optim.lr=0.1"], False),
+    ],
+)
+def test_a_setting_without_effect_is_refused(overrides, single_run):
+    with pytest.raises(UserError, match="would have no effect"):
+        compose("demo", overrides, single_run)
+
+
+def test_fine_tuning_takes_the_architecture_of_its_start(trained):
+    init = f"init={trained / 'model'}"
+    (config,) = compose("librispeech", [init, "model.convolution=bacon", "optim.lr=0.01"])
+    assert (config.model.width, config.model.convolution) == (64, "bacon")
+    assert plan_systems([config])["finetuned"].training.optim.lr == 0.01
+    with pytest.raises(UserError, match="cannot change"):
+        compose("librispeech", [init, "model.width=128"])
+    with pytest.raises(UserError, match="another exp"):
+        compose("demo", [init, f"exp={trained}"])
+
+
+def test_the_tables_hold_the_papers_rows():
+    def rows(table):
+        systems = plan_systems(compose("librispeech", [f"experiment={table}"]))
+        return {
+            name: (
+                s.training.model.block,
+                s.training.model.convolution,
+                s.training.chunking.streams,
+                s.parent,
+            )
+            for name, s in systems.items()
+        }
+
+    assert rows("table2") == {
+        "A": ("conformer", "regular", False, None),
+        "B": ("conformer", "causal", True, None),
+        "C": ("conformer", "dcconv", True, None),
+        "D": ("conformer", "dcconv", True, "A"),
+        "E": ("pconf", "regular", False, None),
+        "F": ("pconf", "dcconv", True, "E"),
+    }
+    first = rows("table1")
+    assert len(first) == 12
+    assert {row[3] for row in first.values()} == {None, "03-conformer", "08-pconf", "11-large"}

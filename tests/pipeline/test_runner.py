@@ -1,0 +1,54 @@
+import pytest
+
+from asr.errors import UserError
+from asr.pipeline.runner import Runner
+
+
+def make(exp, setting, calls, precious=False, first="prepare", fail=False):
+    def work(out):
+        calls.append(setting)
+        (out / "progress").touch()
+        if fail:
+            raise KeyboardInterrupt
+        (out / "file").write_text(str(setting))
+
+    runner = Runner(exp, first, "report")
+    return runner.run("lm", "part/file", {"setting": setting}, work, precious=precious)
+
+
+def test_a_stage_reruns_only_when_its_inputs_change_or_its_output_is_gone(tmp_path):
+    calls = []
+    outputs = [make(tmp_path, setting, calls) for setting in (1, 1, 2, 2)]
+    outputs[-1].path.unlink()
+    assert make(tmp_path, 2, calls) == outputs[-1] != outputs[0]
+    assert calls == [1, 2, 2]
+
+
+def test_a_trained_model_is_set_aside_and_comes_back_with_its_settings(tmp_path, caplog):
+    calls = []
+    for setting in (1, 2):
+        make(tmp_path, setting, calls, precious=True)
+    assert (tmp_path / "superseded/part/1/file").read_text() == "1"
+    assert "is kept as" in caplog.text
+    make(tmp_path, 1, calls, precious=True)
+    assert (tmp_path / "superseded/part/2/file").read_text() == "2"
+    assert not (tmp_path / "superseded/part/1").exists()
+
+
+def test_an_interrupted_stage_does_not_count_as_finished(tmp_path):
+    calls = []
+    with pytest.raises(KeyboardInterrupt):
+        make(tmp_path, 1, calls, fail=True)
+    with pytest.raises(UserError, match="run --from lm"):
+        make(tmp_path, 1, calls, first="decode")
+    make(tmp_path, 1, calls)
+    assert make(tmp_path, 2, calls, first="decode").path.read_text() == "1"
+    assert calls == [1, 1]
+
+
+def test_a_folder_that_no_stage_made_is_left_alone(tmp_path):
+    (tmp_path / "part").mkdir()
+    (tmp_path / "part/thesis.tex").write_text("mine")
+    with pytest.raises(UserError, match="no stage made it"):
+        make(tmp_path, 1, [])
+    assert (tmp_path / "part/thesis.tex").read_text() == "mine"
