@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import soundfile
 import soxr
+from numpy.typing import ArrayLike
 
 from asr.data import sphere
 from asr.data.manifest import Utterance
@@ -29,6 +30,8 @@ UNKNOWN_WAV_BYTES = 0x7FFF0000
 # Some writers count the header into the size of the data.
 WAV_HEADER_BYTES = 44
 UNKNOWN_FRAMES = 2**63 - 1
+BLOCK_FRAMES = 1 << 17
+MIN_RATE, MAX_RATE = 4000, 768_000
 
 
 class AudioInfo(NamedTuple):
@@ -71,6 +74,61 @@ def read_audio(
         _warn_of_low_rate(source_rate, rate)
     # soxr's lower qualities save under a tenth of its time, so speed changes use the default too.
     return mono if source_rate * speed == rate else soxr.resample(mono, source_rate * speed, rate)
+
+
+def read_blocks(path: str | Path, rate: int) -> Iterator[np.ndarray]:
+    """Yield the samples of `read_audio` a few seconds at a time, however long the file is."""
+    resampler = None
+    for samples, source_rate in _source_blocks(path):
+        resampler = resampler or Resampler(source_rate, rate, path)
+        yield resampler(_to_mono(path, samples, None))
+    if resampler:
+        yield resampler.finish()
+
+
+class Resampler:
+    """Resamples one recording piece by piece."""
+
+    def __init__(self, source_rate: int, rate: int, source: object) -> None:
+        if not MIN_RATE <= source_rate <= MAX_RATE:
+            raise UserError(
+                f"{source}: the sample rate is {source_rate} Hz; use {MIN_RATE} to {MAX_RATE}"
+            )
+        if source_rate < rate:
+            _warn_of_low_rate(source_rate, rate)
+        self._stream = None if source_rate == rate else soxr.ResampleStream(source_rate, rate, 1)
+
+    def __call__(self, samples: np.ndarray, last: bool = False) -> np.ndarray:
+        return self._stream.resample_chunk(samples, last) if self._stream else samples
+
+    def finish(self) -> np.ndarray:
+        return self(np.zeros(0, np.float32), last=True)
+
+
+class PcmDecoder(Resampler):
+    """Raw little-endian 16-bit mono audio, in pieces that may end within a sample."""
+
+    _odd_byte = b""
+
+    def decode(self, piece: bytes) -> np.ndarray:
+        data = self._odd_byte + piece
+        self._odd_byte = data[len(data) // 2 * 2 :]
+        return self(as_samples(np.frombuffer(data, "<i2", len(data) // 2)))
+
+
+def as_samples(audio: ArrayLike) -> np.ndarray:
+    """Check samples that come from a caller, and return them as float32 [n]."""
+    samples = np.asarray(audio)
+    if samples.dtype == np.int16:
+        samples = samples / np.float32(32768)
+    if samples.ndim != 1 or samples.dtype.kind != "f":
+        raise UserError(
+            f"samples must be one channel of floats in -1..1, or of int16, "
+            f"not {samples.dtype} of shape {samples.shape}"
+        )
+    if not np.isfinite(samples).all():
+        raise UserError("the samples hold NaN or infinite values")
+    return samples.astype(np.float32, copy=False)
 
 
 def read_utterance(row: Utterance, rate: int, speed: float = 1.0) -> np.ndarray:
@@ -127,6 +185,15 @@ def _open(path: str | Path) -> Iterator[soundfile.SoundFile | None]:
             yield file
         except soundfile.LibsndfileError:
             raise UserError(f"{path}: corrupt or truncated audio; copy the file again") from None
+
+
+def _source_blocks(path: str | Path) -> Iterator[tuple[np.ndarray, int]]:
+    with _open(path) as file:
+        if file is None:
+            yield from ((block.samples, block.rate) for block in _decode(path))
+            return
+        while len(samples := file.read(BLOCK_FRAMES, dtype="float32", always_2d=True)):
+            yield samples, file.samplerate
 
 
 def _logs_truncation(parser_log: str) -> bool:

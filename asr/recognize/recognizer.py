@@ -3,49 +3,82 @@
 import copy
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from asr.data.audio import read_audio
+from asr.data.audio import as_samples, read_blocks
 from asr.errors import UserError
 from asr.lm.ngram import NgramLM
 from asr.model.folder import TRANSFORMER_LM, Model, load_model
-from asr.recognize.encoding import batches, encode_offline, encode_streamed
-from asr.recognize.streaming import EncoderStream, Windowing, advance
-from asr.recognize.transcript import Transcript
-from asr.search.ctc import PrefixSearch
+from asr.recognize import live
+from asr.recognize.cutting import Clip, Cutter
+from asr.recognize.encoding import batches, encode_packed, encode_streamed
+from asr.recognize.exported import is_export, load_export
+from asr.recognize.graphs import WindowGraphs
+from asr.recognize.streaming import Windowing
+from asr.recognize.transcript import Segment, Transcript, segments_of
+from asr.search.ctc import HOT_WORD_BONUS, PrefixSearch
+from asr.search.hypothesis import Hypothesis
 from asr.search.rescore import Rescorer, Rivals
 
 log = logging.getLogger(__name__)
 
-Audio = str | os.PathLike[str] | ArrayLike
-DEFAULT_LEFT_MS = 1280.0
+T = TypeVar("T")
+# A file, or mono samples at the model's rate: all at once, or block by block.
+Audio = str | os.PathLike[str] | ArrayLike | Iterator[np.ndarray]
+DEFAULT_CHUNK_MS, DEFAULT_LEFT_MS = 640.0, 1280.0
 UNTUNED_WEIGHTS = 0.5, 1.0  # the LM weight and the word bonus
 
 
 class Recognizer:
     """Without `chunk_ms`, recognition is offline. With it, audio takes the streaming path."""
 
-    def __init__(self, model: Model, beam: int = 50) -> None:
-        self.model, self.network, self.beam = model, model.network, beam
-        self.search, self.lm_name = PrefixSearch(model.tokenizer.pieces, beam), "none"
+    advance = staticmethod(live.advance)
+    step = staticmethod(live.step)
+
+    def __init__(
+        self,
+        model: Model,
+        beam: int = 50,
+        n_best: int = 1,
+        hot_words: Sequence[str] = (),
+        hot_word_bonus: float = HOT_WORD_BONUS,
+    ) -> None:
+        self.model, self.network, self.n_best = model, model.network, n_best
+        self._new_search = partial(
+            PrefixSearch,
+            model.tokenizer.pieces,
+            beam,
+            hot_words=hot_words,
+            hot_word_bonus=hot_word_bonus,
+        )
+        self.search, self.lm_name = self._new_search(), "none"
+        if not 1 <= n_best <= beam:
+            raise UserError(
+                f"an n-best list of {n_best} is impossible; choose 1 to the beam, {beam}"
+            )
         self.rescorer: Rescorer | None = None
+        self.graphs = WindowGraphs(self.network) if self.network.device.type == "cuda" else None
         self._warned: set[int] = set()
 
     def with_lm(self, lm: NgramLM, lm_weight: float, word_bonus: float) -> "Recognizer":
         """Another recogniser of the same network, which fuses `lm` into its search."""
         fused = copy.copy(self)
-        pieces = self.model.tokenizer.pieces
-        fused.search = PrefixSearch(pieces, self.beam, lm, lm_weight, word_bonus)
+        fused.search = self._new_search(lm, lm_weight, word_bonus)
         fused.lm_name = f"{lm.order}-gram"
         return fused
 
     def with_rescorer(self, rescorer: Rescorer) -> "Recognizer":
-        """Another recogniser, which gives whole recordings a second pass."""
+        """Another recogniser, which reranks each whole utterance's n-best list."""
         second = copy.copy(self)
         second.rescorer = rescorer
         second.lm_name = f"{self.lm_name} + {rescorer.name}".removeprefix("none + ")
@@ -62,7 +95,7 @@ class Recognizer:
         left_ms: float | None = None,
         overlap: float = 0.0,
     ) -> Transcript:
-        """Recognise a file, or mono samples at the model's rate."""
+        """Recognise a file, or mono samples at the model's rate, of any length."""
         return next(self.transcribe_many([audio], chunk_ms, left_ms, overlap))
 
     def transcribe_many(
@@ -73,22 +106,33 @@ class Recognizer:
         overlap: float = 0.0,
     ) -> Iterator[Transcript]:
         """Yield each recording's transcript, in order. They are encoded in batches."""
-        for encoded in self.encode(audios, self.windowing(chunk_ms, left_ms, overlap)):
-            if self.rescorer:
-                best = self.rivals(encoded, self.rescorer).best(self.rescorer.config.weights)
-            else:
-                best = self.search.decode(self.log_probs(encoded))[0]
-            yield Transcript.of(best, self.network.grid.frame_ms)
+        clips, ends = self._cut(audios)
+        recognized = self.recognize_clips(clips, self.windowing(chunk_ms, left_ms, overlap))
+        for parts in _by_recording(recognized, ends):
+            yield Transcript(tuple(chain.from_iterable(parts)))
 
     def stream(
-        self, chunk_ms: float = 640.0, left_ms: float | None = None, overlap: float = 0.0
-    ) -> "Stream":
+        self,
+        chunk_ms: float = DEFAULT_CHUNK_MS,
+        left_ms: float | None = None,
+        overlap: float = 0.0,
+        *,
+        endpoint_ms: float | None = None,
+        two_pass: bool = False,
+    ) -> live.Stream:
+        """A live recording. A pause of `endpoint_ms` ends an utterance.
+
+        Without `endpoint_ms`, the final text is that of `transcribe`. With `two_pass`, each
+        utterance's final text comes from decoding it again with full context.
+        """
         windowing = self.windowing(chunk_ms, left_ms, overlap)
         if windowing is None:
             raise UserError("a stream needs a chunk size; for offline use, call transcribe")
-        if self.rescorer:
-            raise UserError("rescoring needs whole recordings; load the model without it to stream")
-        return Stream(self, windowing)
+        if self.rescorer and not two_pass:
+            raise UserError(
+                "rescoring needs whole utterances; stream with two passes, or without it"
+            )
+        return live.Stream(self, windowing, self.cutter(endpoint_ms), two_pass)
 
     def windowing(
         self, chunk_ms: float | None, left_ms: float | None, overlap: float
@@ -109,17 +153,28 @@ class Recognizer:
             log.warning("warning: %g ms chunks, but the model was trained %s", chunk_ms, trained)
         return windowing
 
+    def cutter(self, pause_ms: float | None = None) -> Cutter:
+        return Cutter(self.network.grid, self.model.description.longest_seconds, pause_ms)
+
+    def recognize_clips(
+        self, clips: Iterable[Clip], windowing: Windowing | None
+    ) -> Iterator[tuple[Segment, ...]]:
+        """Yield each clip's segment, or none. A batch is searched on all cores."""
+        for starts, encoded in self._encode_clips(clips, windowing):
+            if self.rescorer:
+                lists = self._rescore(encoded, self.rescorer)
+            else:
+                lists = self.search.decode_many(list(map(self.log_probs, encoded)), self.n_best)
+            for start, ranked in zip(starts, lists, strict=True):
+                yield segments_of(ranked, start, self.network.grid, self.n_best)
+
     def encode(
         self, audios: Iterable[Audio], windowing: Windowing | None
     ) -> Iterator[torch.Tensor]:
-        """Yield the encoder's output [frames, width] for each recording."""
-        for batch in batches(map(self._read, audios), self.network, windowing is not None):
-            if windowing is None:
-                yield from encode_offline(
-                    self.network, batch, self.model.description.longest_seconds
-                )
-            else:
-                yield from encode_streamed(self.network, batch, windowing)
+        """Yield the encoder's output [frames, width] for each recording's clips, end to end."""
+        clips, ends = self._cut(audios)
+        encoded = (one for _, batch in self._encode_clips(clips, windowing) for one in batch)
+        return map(torch.cat, _by_recording(encoded, ends))
 
     def rivals(self, encoded: torch.Tensor, rescorer: Rescorer) -> Rivals:
         n_best = self.search.decode(self.log_probs(encoded), rescorer.config.n_best)
@@ -127,48 +182,62 @@ class Recognizer:
 
     @torch.inference_mode()
     def log_probs(self, encoded: torch.Tensor) -> np.ndarray:
-        """CTC log-probabilities [frames, vocabulary] of the encoder's output."""
+        """CTC log-probabilities [..., frames, vocabulary] of the encoder's output."""
         return self.network.log_probs(encoded).cpu().numpy()
 
-    def _read(self, audio: Audio) -> np.ndarray:
+    def _rescore(self, batch: list[torch.Tensor], rescorer: Rescorer) -> list[list[Hypothesis]]:
+        n_best = max(self.n_best, rescorer.config.n_best)
+        lists, ranked = self.search.decode_many(list(map(self.log_probs, batch)), n_best), []
+        for hypotheses, encoded in zip(lists, batch, strict=True):
+            gains = rescorer.weigh(hypotheses, encoded).evidence @ rescorer.config.weights
+            pairs = zip(hypotheses, gains.tolist(), strict=True)
+            rescored = [replace(h, score=h.score + gain) for h, gain in pairs]
+            ranked.append(sorted(rescored, key=lambda h: -h.score))
+        return ranked
+
+    def _encode_clips(
+        self, clips: Iterable[Clip], windowing: Windowing | None
+    ) -> Iterator[tuple[list[int], list[torch.Tensor]]]:
+        """Yield the starts and the encoder's outputs of each batch."""
+        starts: list[int] = []
+
+        def waveforms() -> Iterator[np.ndarray]:
+            for clip in clips:
+                starts.append(clip.start)
+                yield clip.samples
+
+        for batch in batches(waveforms(), self.network, windowing is not None):
+            if windowing is None:
+                yield starts.copy(), encode_packed(self.network, batch)
+            else:
+                yield starts.copy(), encode_streamed(self.network, batch, windowing)
+            starts.clear()
+
+    def _cut(self, audios: Iterable[Audio]) -> tuple[Iterator[Clip], deque[bool]]:
+        """All the recordings' clips. As each is drawn, the queue learns if it ends a recording."""
+        ends: deque[bool] = deque()
+
+        def clips() -> Iterator[Clip]:
+            for audio in audios:
+                for clip, is_last in self.cutter().cut(self._blocks(audio)):
+                    ends.append(is_last)
+                    yield clip
+
+        return clips(), ends
+
+    def _blocks(self, audio: Audio) -> Iterable[np.ndarray]:
         if isinstance(audio, str | os.PathLike):
-            return read_audio(Path(audio), self.sample_rate)
-        return _as_samples(audio)
+            return read_blocks(Path(audio), self.sample_rate)
+        return map(as_samples, audio if isinstance(audio, Iterator) else [audio])
 
 
-class Stream:
-    """One live recording. The result does not depend on how its samples are cut up."""
-
-    def __init__(self, recognizer: Recognizer, windowing: Windowing) -> None:
-        self._recognizer, self._windowing = recognizer, windowing
-        self._frame_ms = recognizer.network.grid.frame_ms
-        state = recognizer.network.initial_state(windowing.left_frames)
-        self._encoder = EncoderStream(state, np.zeros(0, dtype=np.float32))
-        self._beam = recognizer.search.start()
-        self._transcript = Transcript("", ())
-
-    def feed(self, samples: ArrayLike) -> Transcript:
-        """Take mono samples at the model's rate, of any length; return the text so far."""
-        if self._encoder.ended:
-            raise UserError("this stream is finished; start another with stream()")
-        self._encoder.samples = np.concatenate([self._encoder.samples, _as_samples(samples)])
-        if self._advance():
-            self._transcript = Transcript.of(self._beam.best(), self._frame_ms)
-        return self._transcript
-
-    def finish(self) -> Transcript:
-        """Decode what is left, and return the final text."""
-        if not self._encoder.ended:
-            self._encoder.ended = True
-            self._advance()
-            self._transcript = Transcript.of(self._beam.finish()[0], self._frame_ms)
-        return self._transcript
-
-    def _advance(self) -> bool:
-        (chunks,) = advance(self._recognizer.network, [self._encoder], self._windowing)
-        for encoded in chunks:
-            self._beam.advance(self._recognizer.log_probs(encoded))
-        return bool(chunks)
+def _by_recording(results: Iterable[T], ends: deque[bool]) -> Iterator[list[T]]:
+    parts = []
+    for result in results:
+        parts.append(result)
+        if ends.popleft():
+            yield parts
+            parts = []
 
 
 def load(
@@ -180,15 +249,21 @@ def load(
     lm_weight: float | None = None,
     word_bonus: float | None = None,
     rescore: bool = False,
+    n_best: int = 1,
+    hot_words: Sequence[str] = (),
+    hot_word_bonus: float = HOT_WORD_BONUS,
 ) -> Recognizer:
-    """Open a model folder.
+    """Open a model folder or an export.
 
     `lm` is True for the folder's own LM with its tuned weights, if it has one; False for none;
     or the path of an ARPA or KenLM file. `rescore` adds the second pass that the folder holds.
     """
-    model = load_model(Path(folder))
-    model.network.to(choose_device(device))
-    recognizer = Recognizer(model, beam)
+    if is_export(Path(folder)):
+        model = load_export(Path(folder), choose_device(device))
+    else:
+        model = load_model(Path(folder))
+        model.network.to(choose_device(device))
+    recognizer = Recognizer(model, beam, n_best, hot_words, hot_word_bonus)
     if fusion := _choose_lm(model, Path(folder), lm):
         path, tuned_weight, tuned_bonus = fusion
         recognizer = recognizer.with_lm(
@@ -220,17 +295,3 @@ def choose_device(name: str) -> torch.device:
     if chosen not in usable:
         raise UserError(f"no device {name!r} here; choose from auto, {', '.join(usable)}")
     return torch.device(chosen)
-
-
-def _as_samples(audio: ArrayLike) -> np.ndarray:
-    samples = np.asarray(audio)
-    if samples.dtype == np.int16:
-        samples = samples / np.float32(32768)
-    if samples.ndim != 1 or samples.dtype.kind != "f":
-        raise UserError(
-            f"samples must be one channel of floats in -1..1, or of int16, "
-            f"not {samples.dtype} of shape {samples.shape}"
-        )
-    if not np.isfinite(samples).all():
-        raise UserError("the samples hold NaN or infinite values")
-    return samples.astype(np.float32, copy=False)

@@ -10,6 +10,7 @@ import torch
 from asr.data.packing import FrameGrid
 from asr.errors import UserError
 from asr.model.network import Network, StreamState
+from asr.recognize.graphs import WindowGraphs
 
 MAX_CONTEXT_MS = 120_000
 
@@ -47,35 +48,45 @@ class EncoderStream:
     samples: np.ndarray  # from the first frame that is not yet committed
     ended: bool = False
 
+    def is_due(self, grid: FrameGrid, windowing: Windowing) -> bool:
+        return len(self.samples) >= grid.samples(1 if self.ended else windowing.chunk_frames)
+
 
 @torch.inference_mode()
+def run_window(
+    network: Network,
+    streams: Sequence[EncoderStream],
+    windowing: Windowing,
+    graphs: WindowGraphs | None = None,
+) -> tuple[torch.Tensor, list[int]]:
+    """Each stream's next window as [streams, hop_frames, width], and its count of real frames."""
+    grid, hop = network.grid, windowing.hop_frames
+    batch = np.zeros((len(streams), grid.samples(windowing.chunk_frames)), dtype=np.float32)
+    present = []
+    for row, stream in zip(batch, streams, strict=True):
+        window = stream.samples[: len(row)]
+        row[: len(window)] = window
+        present.append(grid.frames(len(window)))
+    encoded, state = (graphs or network.encode_window)(
+        torch.from_numpy(batch).to(network.device),
+        torch.tensor(present, device=network.device),
+        StreamState(*map(torch.cat, zip(*(stream.state for stream in streams), strict=True))),
+        hop,
+    )
+    # Copies: a graph reuses its outputs, and an idle stream's view would keep the batch alive.
+    rows = zip(*(torch.split_copy(part, 1) for part in state), strict=True)
+    for stream, own in zip(streams, rows, strict=True):
+        stream.state, stream.samples = StreamState(*own), stream.samples[hop * grid.hop :]
+    return encoded, present
+
+
 def advance(
     network: Network, streams: Sequence[EncoderStream], windowing: Windowing
 ) -> list[list[torch.Tensor]]:
     """Run every window that is due, batched over streams; return each one's committed frames."""
-    grid, hop = network.grid, windowing.hop_frames
-    window_samples = grid.samples(windowing.chunk_frames)
     outputs: list[list[torch.Tensor]] = [[] for _ in streams]
-    while due := [
-        (stream, output)
-        for stream, output in zip(streams, outputs, strict=True)
-        if len(stream.samples) >= (grid.span if stream.ended else window_samples)
-    ]:
-        batch = np.zeros((len(due), window_samples), dtype=np.float32)
-        present = []
-        for row, (stream, _) in zip(batch, due, strict=True):
-            window = stream.samples[:window_samples]
-            row[: len(window)] = window
-            present.append(grid.frames(len(window)))
-        state = StreamState(*map(torch.cat, zip(*(s.state for s, _ in due), strict=True)))
-        encoded, state = network.encode_window(
-            torch.from_numpy(batch).to(network.device),
-            torch.tensor(present, device=network.device),
-            state,
-            hop,
-        )
-        for row, (stream, output) in enumerate(due):
-            stream.state = StreamState(*(part[row : row + 1] for part in state))
-            stream.samples = stream.samples[hop * grid.hop :]
-            output.append(encoded[row, : present[row]])
+    while due := [i for i, stream in enumerate(streams) if stream.is_due(network.grid, windowing)]:
+        encoded, present = run_window(network, [streams[i] for i in due], windowing)
+        for i, row, frames in zip(due, encoded, present, strict=True):
+            outputs[i].append(row[:frames])
     return outputs

@@ -1,0 +1,57 @@
+"""Raw audio from a pipe, recognised as it arrives."""
+
+import os
+import sys
+from collections.abc import Iterator
+from io import BufferedIOBase
+
+from asr.data.audio import PcmDecoder
+from asr.errors import UserError
+from asr.recognize.formats import WRITERS, event_record, json_line
+from asr.recognize.live import Stream
+from asr.recognize.transcript import Event, Segment
+
+READ_BYTES = 1 << 14
+FILE_SIGNATURES = (b"RIFF", b"fLaC", b"OggS", b"NIST", b"FORM", b"ID3\x03", b"ID3\x04")
+
+
+def transcribe_pipe(
+    stream: Stream, pipe: BufferedIOBase, rates: tuple[int, int], kind: str
+) -> Iterator[str]:
+    """Yield each utterance's output as it ends. `rates` are the pipe's and the model's."""
+    events = _events(stream, pipe, PcmDecoder(*rates, "--rate"))
+    if kind == "json":
+        return (json_line(event_record(event)) for event in events)
+    if kind == "txt":
+        return (f"{segment.text}\n" for segment in _finals(events))
+    return WRITERS[kind](_finals(events), "stdin")
+
+
+def _events(stream: Stream, pipe: BufferedIOBase, decoder: PcmDecoder) -> Iterator[Event]:
+    data = pipe.read(4)
+    if data in FILE_SIGNATURES:
+        raise UserError(
+            "standard input is an audio file, not raw samples; give its path, "
+            "or convert it with `ffmpeg -i IN -f s16le -ac 1 -ar 16000 -`"
+        )
+    while data:
+        stream.feed(decoder.decode(data))
+        yield from stream.take_events()
+        try:
+            data = pipe.read1(READ_BYTES)
+        except KeyboardInterrupt:  # how a microphone's recording ends; its last words still count
+            break
+    stream.put(decoder.finish())
+    stream.finish()
+    yield from stream.take_events()
+
+
+def _finals(events: Iterator[Event]) -> Iterator[Segment]:
+    """Meanwhile, a terminal shows the partial text on one line that is written over."""
+    for kind, segment in events:
+        if sys.stderr.isatty():
+            width = max(os.get_terminal_size(sys.stderr.fileno()).columns, 20) - 1
+            partial = segment.text[-width:] if segment and kind == "partial" else ""
+            print(f"\r\x1b[K{partial}", end="", file=sys.stderr, flush=True)
+        if segment and kind == "final":
+            yield segment
