@@ -22,6 +22,7 @@ COMMANDS = (
     "shard",
     "lm",
     "export",
+    "serve",
 )
 
 
