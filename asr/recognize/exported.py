@@ -1,9 +1,10 @@
 """An exported model on ONNX Runtime, standing in for the network."""
 
 import logging
+import os
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NoReturn, cast
+from typing import Any, NoReturn, cast
 
 import msgspec
 import torch
@@ -18,6 +19,9 @@ from asr.model.network import Network, StreamState
 from asr.settings import PositiveInt, Settings
 
 log = logging.getLogger(__name__)
+
+# ONNX Runtime's wheels report their use to Microsoft, unless this is set before they load.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 FORMAT = 1
 CONTENTS, GRAPH = "export.json", "model.onnx"
@@ -38,23 +42,8 @@ class ExportedNetwork:
     device = torch.device("cpu")
 
     def __init__(self, path: Path, config: ModelConfig) -> None:
-        import onnxruntime
-        from onnxruntime.capi import onnxruntime_pybind11_state as errors
-
         self.path, self.config, self.grid = path, config, config.grid
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        try:
-            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        except (
-            errors.Fail,
-            errors.InvalidArgument,
-            errors.InvalidGraph,
-            errors.InvalidProtobuf,
-            errors.NoSuchFile,
-        ) as error:
-            cause = str(error).splitlines()[0]
-            raise UserError(f"{path}: cannot be loaded ({cause}); export it again") from None
+        self._session = open_session(path)
         self.metadata = self._session.get_modelmeta().custom_metadata_map
         values = *self._session.get_inputs(), *self._session.get_outputs()
         self._shapes = {value.name: value.shape for value in values}
@@ -98,6 +87,25 @@ class ExportedNetwork:
         return encoded
 
 
+def open_session(path: Path) -> Any:
+    import onnxruntime
+    from onnxruntime.capi import onnxruntime_pybind11_state as errors
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    try:
+        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    except (
+        errors.Fail,
+        errors.InvalidArgument,
+        errors.InvalidGraph,
+        errors.InvalidProtobuf,
+        errors.NoSuchFile,
+    ) as error:
+        cause = str(error).splitlines()[0]
+        raise UserError(f"{path}: cannot be loaded ({cause}); export it again") from None
+
+
 def is_export(folder: Path) -> bool:
     return (folder / CONTENTS).is_file()
 
@@ -120,6 +128,7 @@ def graph_metadata(grid: FrameGrid, tokenizer: Tokenizer) -> dict[str, str]:
         "sample_rate": str(grid.rate),
         "hop_samples": str(grid.hop),
         "span_samples": str(grid.span),
+        "margin_samples": str(grid.margin),
         "tokenizer": tokenizer.fingerprint,
     }
 
