@@ -3,12 +3,11 @@
 import gzip
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 
 import numpy as np
 
-from asr.files import atomic, read_lines
+from asr.files import atomic
 from asr.progress import track
 
 # The markers that open every vocabulary, and their word ids.
@@ -38,13 +37,6 @@ def write_arpa(path: Path, words: Sequence[str], sections: Sequence[Section]) ->
                 packed.writelines(chunks)
         else:
             file.writelines(chunks)
-
-
-def read_words(path: Path) -> list[str]:
-    """The words of a well-formed model, read without touching its longer n-grams."""
-    lines = (line.strip() for _, line in read_lines(path))
-    body = islice(dropwhile(lambda line: line != "\\1-grams:", lines), 1, None)
-    return [line.split("\t")[1] for line in takewhile(lambda line: line[0] != "\\", body)]
 
 
 def _format(words: np.ndarray, sections: Sequence[Section]) -> Iterator[str]:

@@ -28,11 +28,16 @@ class _Ngrams:
     occurrences: np.ndarray
 
 
-def estimate(sentences: Iterable[str], out: Path, order: int = 4) -> None:
-    """Estimate a word n-gram model and write it as ARPA, gzipped if `out` is named `.gz`."""
+def estimate(
+    sentences: Iterable[str], out: Path, order: int = 4, vocabulary: Iterable[str] = ()
+) -> None:
+    """Estimate an n-gram model and write it as ARPA, gzipped if `out` is named `.gz`.
+
+    The model lists the words of `vocabulary` even if they never occur.
+    """
     if not 2 <= order <= MAX_ORDER:
         raise UserError(f"{out}: KenLM cannot read order {order}; choose 2 to {MAX_ORDER}")
-    words, text = _number_words(sentences)
+    words, text = _number_words(sentences, vocabulary)
     if not len(text):
         raise UserError(f"{out}: the text has no words to learn from; give one sentence per line")
     _warn_of_ids(words, text)
@@ -42,7 +47,9 @@ def estimate(sentences: Iterable[str], out: Path, order: int = 4) -> None:
     log.info("%s: %s", out, sizes)
 
 
-def _number_words(sentences: Iterable[str]) -> tuple[list[str], np.ndarray]:
+def _number_words(
+    sentences: Iterable[str], vocabulary: Iterable[str]
+) -> tuple[list[str], np.ndarray]:
     """The vocabulary, and the text as word ids with each sentence between BEGIN and END."""
     ids: dict[str, int] = defaultdict(count(len(MARKERS)).__next__)
     # KenLM reads <UNK> as <unk>, so a model cannot hold both.
@@ -52,7 +59,8 @@ def _number_words(sentences: Iterable[str]) -> tuple[list[str], np.ndarray]:
     for sentence in sentences:
         if numbers := [ids[word] for word in sentence.split() if word not in ("<s>", "</s>")]:
             text.extend((BEGIN, *numbers, END))
-    return [*MARKERS, *list(ids)[reserved:]], np.asarray(text)
+    unseen = [word for word in vocabulary if word not in ids]
+    return [*MARKERS, *list(ids)[reserved:], *unseen], np.asarray(text)
 
 
 def _warn_of_ids(words: list[str], text: np.ndarray) -> None:

@@ -1,48 +1,29 @@
-"""A word n-gram language model, scored by KenLM."""
+"""An n-gram language model of words or of a tokenizer's pieces, as the search needs it."""
 
-import gzip
 import logging
 import math
-import mmap
 import re
-import shutil
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from tempfile import NamedTemporaryFile
-from types import ModuleType
-from typing import Any
+from threading import Lock
 
 import numpy as np
 
 from asr.errors import UserError
-from asr.lm.arpa import MARKERS, read_words
+from asr.lm.arpa import MARKERS
+from asr.lm.binary import BinaryModel, is_binary, require_kenlm
+from asr.lm.cache import Arrays, cached
 from asr.lm.lexicon import build_lexicon
+
+__all__ = ["NgramLM", "require_kenlm"]
 
 log = logging.getLogger(__name__)
 
-NO_WORD = -1  # pads a context that is shorter than the model's
-
-_LN_10 = math.log(10)
-MEMO = np.dtype([("key", "i8"), ("log_prob", "f8")])
-_MEMO_SLOTS = 1 << 20
-_CACHED_STATES = 1 << 15
-_BINARY_MAGIC = b"mmap lm "
+_JOINER = re.compile("▁|^##.|.@@$")  # as SentencePiece, WordPiece and subword-nmt mark pieces
+_SAMPLE_WORDS = 5000  # the likeliest ones, by which an LM is judged
 _MIN_USABLE_SHARE = 0.1  # below it, an LM was made for other text
-
-
-def require_kenlm() -> ModuleType:
-    """Import KenLM, which nothing but decoding with an LM needs."""
-    try:
-        import kenlm
-    except ImportError as error:
-        raise UserError(
-            f"an n-gram LM needs kenlm ({error}); install a C++ compiler and run "
-            "`pip install kenlm`, or decode without an LM"
-        ) from None
-    return kenlm
+_MIN_PIECE_SHARE = 0.75  # some pieces occur in no text, but a smaller tokenizer lacks more
 
 
 class NgramLM:
@@ -50,135 +31,96 @@ class NgramLM:
 
     def __init__(self, path: Path) -> None:
         self.path = Path(path)
-        self._kenlm = require_kenlm()
-        with _unpacked(self.path) as file:
-            self._model = self._load(file)
-            listed = _binary_words(file) if _is_binary(file) else read_words(self.path)
-        if not listed:
-            raise UserError(f"{path}: it lacks its word list; rerun build_binary without -v")
-        self.order: int = self._model.order
-        self.words = [*MARKERS, *(word for word in listed if word not in (*MARKERS, "<UNK>"))]
-        # Answers that the searches keep here, so that all of them share one table of fixed size.
-        self.memo = np.zeros(_MEMO_SLOTS, MEMO)
-        self._state = _state_cache(self._kenlm, self._model, self.words)
-        self._ignored_state = self._kenlm.State()
-        self._checked_pieces: Sequence[str] = ()
+        if not self.path.is_file():
+            raise UserError(f"{path}: no such LM file; make one with `asr lm`")
+        self.binary = BinaryModel(self.path) if is_binary(self.path) else None
+        # Searches take turns with a binary model, because they write to its memo.
+        self.lock: AbstractContextManager[object] = Lock() if self.binary else nullcontext()
+        self._arrays = cached(self.path, self._index)
+        self.order = int(self._arrays["order"][0])
+        self.words: list[str] = self._arrays["words"].tobytes().decode().split("\n")
+        self.codes, self.lexicon = self._arrays["codes"], self._arrays["lexicon"]
+        likeliest = len(MARKERS) + np.argsort(-self._arrays["unigrams"][len(MARKERS) :])
+        self._sample = [i for i in likeliest[:_SAMPLE_WORDS].tolist() if not _is_tag(self.words[i])]
+        sample = [self.words[i] for i in self._sample]
+        joined = sum(bool(_JOINER.search(word)) for word in sample)
+        self.of_pieces = joined > 0.05 * len(sample) or "▁" in sample
+        self._examples = ", ".join(map(repr, sample[:3]))
 
-    def log_prob(self, context: tuple[int, ...], word: int) -> float:
-        """The natural log-probability of a word after the given ones, oldest first."""
-        state = self._state(context)
-        return _LN_10 * self._model.BaseScore(state, self.words[word], self._ignored_state)
-
-    @cached_property
-    def lexicon(self) -> np.ndarray:
-        return build_lexicon(self.words, self._unigrams)
+    @property
+    def table(self) -> np.ndarray:
+        """The n-grams, or a binary model's memo, as the kernel reads them."""
+        return self.binary.memo if self.binary else self._arrays["table"]
 
     def check_against(self, sentences: Sequence[str]) -> None:
         """Report how many words of a sample text are unknown, and refuse if nearly all are."""
-        words = [word for sentence in sentences for word in sentence.split()]
-        unknown = [word for word in words if word not in self._model]
+        if self.of_pieces:  # it spells any word, if `check_pieces` passes
+            return
+        words, known = " ".join(sentences).split(), set(self.words)
+        unknown = [word for word in words if word not in known]
         share = len(unknown) / max(len(words), 1)
         log.info("%s: %.1f%% of %d sample words are unknown", self.path, 100 * share, len(words))
         if share > 1 - _MIN_USABLE_SHARE:
             raise UserError(
                 f"{self.path}: {share:.0%} of the sample's words, such as {unknown[0]!r}, are "
-                f"unknown to this LM, which has {self._examples()}; "
+                f"unknown to this LM, which has {self._examples}; "
                 "use an LM with the transcripts' letter case and language"
             )
 
     def check_pieces(self, pieces: Sequence[str]) -> None:
         """Refuse an LM that a search over these tokenizer pieces would only be harmed by."""
-        if pieces == self._checked_pieces:
+        own = {piece for piece in pieces if not _is_tag(piece)}
+        if self.of_pieces:
+            self._check_tokenizer(own)
+        else:
+            self._check_letters(set("".join(own)))
+
+    def _check_tokenizer(self, pieces: set[str]) -> None:
+        units = {word for word in self.words if not _is_tag(word)}
+        if foreign := units - pieces:
+            cause = f"the model has no {min(foreign)!r}"
+        elif len(units) < _MIN_PIECE_SHARE * len(pieces):
+            cause = f"it knows only {len(units)} of the model's {len(pieces)}"
+        else:
             return
-        ids = [i for i, word in enumerate(self.words) if not _is_tag(word)]
-        words = [self.words[i] for i in ids]
-        if units := _units_other_than_words(words):
+        raise UserError(
+            f"{self.path}: its units are subword pieces of another tokenizer ({cause}); "
+            "make an LM with `asr lm --pieces MODEL`, or use one of whole words"
+        )
+
+    def _check_letters(self, letters: set[str]) -> None:
+        words = [self.words[i] for i in self._sample]
+        if all(len(word) == 1 for word in words):
             raise UserError(
-                f"{self.path}: its units are {units}, such as {self._examples()}; "
-                "use an LM of whole words, as `asr lm` makes from plain text"
+                f"{self.path}: its units are characters, such as {self._examples}; "
+                "use an LM of whole words, or make one with `asr lm --pieces MODEL`"
             )
-        letters = {letter for piece in pieces if not _is_tag(piece) for letter in piece}
-        weights = np.exp(self._unigrams[ids])
+        weights = np.exp(self._arrays["unigrams"][self._sample])
         if weights @ [letters.issuperset(w) for w in words] < _MIN_USABLE_SHARE * weights.sum():
             raise UserError(
-                f"{self.path}: the model cannot spell this LM's words, such as {self._examples()}; "
+                f"{self.path}: the model cannot spell this LM's words, such as {self._examples}; "
                 "use an LM with the letter case and alphabet of the model's transcripts"
             )
-        self._checked_pieces = pieces
 
-    @cached_property
-    def _unigrams(self) -> np.ndarray:
-        return np.array([self.log_prob((), word) for word in range(len(self.words))])
-
-    def _examples(self) -> str:
-        likeliest = len(MARKERS) + np.argsort(-self._unigrams[len(MARKERS) :])[:3]
-        return ", ".join(repr(self.words[word]) for word in likeliest)
-
-    def _load(self, file: Path) -> Any:
-        config = self._kenlm.Config()
-        config.show_progress = False
-        config.arpa_complain = self._kenlm.ARPALoadComplain.NONE
-        try:
-            return self._kenlm.Model(str(file), config)
-        except (OSError, UnicodeDecodeError) as error:  # KenLM's message may quote binary junk
-            detail = str(error.__cause__ or "it is not text").splitlines()[-1][:200]
-            raise UserError(
-                f"{self.path}: not an ARPA or KenLM binary model ({detail}); make one with `asr lm`"
-            ) from None
-
-
-def _state_cache(kenlm: ModuleType, model: Any, words: Sequence[str]) -> Any:
-    """A function from a context to KenLM's state after it."""
-
-    @lru_cache(_CACHED_STATES)
-    def state(context: tuple[int, ...]) -> Any:
-        after = kenlm.State()
-        if not context or context[-1] == NO_WORD:
-            model.NullContextWrite(after)
+    def _index(self) -> Arrays:
+        if self.binary:
+            order, words, codes = self.binary.order, self.binary.words, self.binary.codes
+            log10 = np.array([self.binary.score(word, ())[0] for word in range(len(words))])
+            arrays = {}
         else:
-            model.BaseScore(state(context[:-1]), words[context[-1]], after)
-        return after
+            from asr.lm.arpa_reader import read_arpa  # numba is slow to import
 
-    return state
-
-
-@contextmanager
-def _unpacked(path: Path) -> Iterator[Path]:
-    """KenLM reads gzip only where zlib's headers were present as pip compiled it."""
-    if not path.is_file():
-        raise UserError(f"{path}: no such LM file; make one with `asr lm`")
-    if path.suffix.lower() != ".gz":
-        yield path
-        return
-    with gzip.open(path) as packed, NamedTemporaryFile() as file:
-        try:
-            shutil.copyfileobj(packed, file)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise UserError(f"{path}: damaged gzip file ({error}); fetch it again") from None
-        file.flush()
-        yield Path(file.name)
-
-
-def _is_binary(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(_BINARY_MAGIC)) == _BINARY_MAGIC
-
-
-def _binary_words(path: Path) -> list[str]:
-    """A binary model ends with its words, <unk> first, each followed by a zero byte."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        start = data.rfind(b"<unk>\0")
-        return data[start:-1].decode(errors="replace").split("\0") if start >= 0 else []
+            order, words, codes, log10, table = read_arpa(self.path)
+            arrays = {"table": table}
+        unigrams = math.log(10) * log10.astype(float)
+        return arrays | {
+            "order": np.array([order]),
+            "words": np.frombuffer("\n".join(words).encode(), np.uint8),
+            "codes": codes,
+            "unigrams": unigrams,
+            "lexicon": build_lexicon(words, unigrams),
+        }
 
 
 def _is_tag(text: str) -> bool:
     return text.startswith("<") and text.endswith(">")
-
-
-def _units_other_than_words(words: Sequence[str]) -> str | None:
-    if all(len(word) == 1 for word in words):
-        return "characters"
-    joiner = re.compile("▁|^##.|.@@$")  # as SentencePiece, WordPiece and subword-nmt mark pieces
-    if sum(bool(joiner.search(word)) for word in words) > 0.05 * len(words):
-        return "subword pieces"
-    return None

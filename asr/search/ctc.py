@@ -1,4 +1,4 @@
-"""CTC prefix beam search with shallow fusion of a word n-gram LM."""
+"""CTC prefix beam search with shallow fusion of an n-gram LM of words or pieces."""
 
 import math
 import os
@@ -37,8 +37,8 @@ class PrefixSearch:
     """A search over SentencePiece `pieces`, of which the first three are blank, <unk> and </s>.
 
     A text scores `acoustic + lm_weight * (lm - spelling) + word_bonus * words`, where each unknown
-    word adds `max(0, letter_cost * letters - ln(words of the LM))` to `spelling`. With `beam=1` and
-    neither LM nor hot words, this is best-path decoding.
+    word adds `max(0, letter_cost * letters - ln(words of the LM))` to `spelling`, if the LM is one
+    of words. With `beam=1` and neither LM nor hot words, this is best-path decoding.
 
     Wherever a text has one of `hot_words` (whole words or phrases, in any letter case), it gains
     `hot_word_bonus` for each of that one's letters. Beams may advance in different threads.
@@ -77,7 +77,7 @@ class PrefixSearch:
             )
         pieces = tuple(pieces)
         phrases = fold_phrases(hot_words, pieces)
-        self._start: Callable[[], Beam] = partial(GreedyBeam, pieces)
+        self._start: Callable[[int], Beam] = lambda n_best: GreedyBeam(pieces)
         if lm is not None:
             lm.check_pieces(pieces)
         if beam > 1 or lm is not None or phrases:
@@ -97,12 +97,13 @@ class PrefixSearch:
             tables = prefix_beam.Tables(pieces, lm, phrases, rules)
             self._start = partial(prefix_beam.PrefixBeam, tables)
 
-    def start(self) -> Beam:
-        return self._start()
+    def start(self, n_best: int = 1) -> Beam:
+        """A beam that keeps what `finish(n_best)` needs: the fewer texts, the faster it is."""
+        return self._start(n_best)
 
     def decode(self, log_probs: np.ndarray, n_best: int = 1) -> list[Hypothesis]:
         """The best texts of a whole utterance, from float32 [frames, vocabulary]."""
-        beam = self.start()
+        beam = self.start(n_best)
         beam.advance(log_probs)
         return beam.finish(n_best)
 

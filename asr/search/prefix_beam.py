@@ -1,29 +1,19 @@
-"""One stream's prefix beam search: its arrays, and the kernel's questions to the LM."""
+"""One stream's prefix beam search: the arrays that the kernel works on, and its results."""
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 
 from asr.kernels import prefix_search as kernel
-from asr.lm.arpa import BEGIN, END, MARKERS
+from asr.kernels.ngram_table import ENTRY, NO_WORD
+from asr.lm.arpa import BEGIN, END, MARKERS, UNKNOWN
 from asr.lm.lexicon import build_lexicon
-from asr.lm.ngram import MEMO, NO_WORD, NgramLM
+from asr.lm.ngram import NgramLM
 from asr.search.hot_words import build_automaton
-from asr.search.hypothesis import (
-    BLANK,
-    FIRST_TEXT_TOKEN,
-    WORD_START,
-    Hypothesis,
-    TimedToken,
-    Transcript,
-)
-
-# No frame offers </s>, so it can serve as a bare word boundary that closes the last word.
-_CLOSING_FRAME = np.array([[(FIRST_TEXT_TOKEN - 1, 0.0)]], kernel.OFFER)
-_TIMED_TOKEN = ["token", "start", "end", "peak"]
+from asr.search.hypothesis import FIRST_TEXT_TOKEN, WORD_START, Hypothesis, TimedToken, Transcript
 
 
 @dataclass(frozen=True)
@@ -49,39 +39,45 @@ class Tables:
     ) -> None:
         self.pieces = (*[WORD_START] * FIRST_TEXT_TOKEN, *pieces[FIRST_TEXT_TOKEN:])
         self.lm, self.rules = lm, rules
-        self.context_words = lm.order - 1 if lm else 0
-        self.lm_weight = rules.lm_weight if lm else 0.0
-        # Kneser-Ney prices <unk> as one choice among the LM's words, which a short spelling equals.
-        prepaid = math.log(len(lm.words)) if lm else 0.0
-        fusion = (
-            self.lm_weight,
-            rules.word_bonus,
-            rules.letter_cost,
-            prepaid,
-            rules.hot_word_bonus,
+        word_lm = lm if lm and not lm.of_pieces else None
+        settings = np.zeros(1, kernel.RULES)
+        for name in ("word_bonus", "token_margin", "beam_margin", "max_tokens"):
+            settings[name] = getattr(rules, name)
+        if phrases:
+            settings["hot_word_bonus"] = rules.hot_word_bonus
+        if lm:
+            settings["lm_weight"], settings["context_words"] = rules.lm_weight, lm.order - 1
+            settings["memoised"] = lm.binary is not None
+        if word_lm:
+            settings["word_lm"], settings["letter_cost"] = True, rules.letter_cost
+            # Kneser-Ney prices <unk> as one choice among the LM's words, as a short spelling is.
+            settings["prepaid"] = math.log(len(word_lm.words))
+        self._for_kernel = (
+            settings,
+            *_spellings(self.pieces, lm),
+            build_automaton(phrases),
+            word_lm.lexicon if word_lm else build_lexicon(MARKERS, np.zeros(len(MARKERS))),
+            lm.codes if lm else np.zeros(0, np.int64),
         )
-        self.automaton = build_automaton(phrases)
-        self.for_kernel = (
-            np.array([(*fusion, rules.beam_margin, self.context_words)], kernel.RULES),
-            *_spellings(self.pieces),
-            *_spellings([piece.casefold() for piece in self.pieces]),
-            self.automaton,
-            lm.lexicon if lm else build_lexicon(MARKERS, np.zeros(len(MARKERS))),
-            lm.memo if lm else np.zeros(1, MEMO),
-        )
-        self.empty_prefix = _empty_prefix(self.context_words)
+        self._no_ngrams = np.zeros(0, ENTRY)
+        self.empty_prefix = _empty_prefix()
+        self.no_frames = np.zeros((0, len(pieces)), np.float32)
+
+    def for_kernel(self) -> tuple[np.ndarray, ...]:
+        return (*self._for_kernel, self.lm.table if self.lm else self._no_ngrams)
 
 
 class PrefixBeam:
-    def __init__(self, tables: Tables) -> None:
-        self._tables = tables
-        beam = tables.rules.beam
-        self._prefixes = np.empty(beam, kernel.PREFIX)
+    def __init__(self, tables: Tables, n_best: int) -> None:
+        self._tables, self._n_best = tables, max(n_best, 1)
+        rules = tables.rules
+        self._prefixes = np.empty(rules.beam, kernel.PREFIX)
         self._prefixes[:1] = tables.empty_prefix
         self._live = 1
         # Each frame, the closing one too, adds at most one link to each prefix.
-        self._links = np.empty(beam * (2 * tables.rules.settle_frames + 1), kernel.LINK)
+        self._links = np.empty(rules.beam * (2 * rules.settle_frames + 1), kernel.LINK)
         self._linked = 0
+        self._questions = np.empty((rules.beam * rules.max_tokens, 1 + kernel.CONTEXT_WORDS), "i4")
         self._frame = 0
         self._settled = Transcript(tables.pieces)
         self._settled_link = kernel.NO_LINK
@@ -93,48 +89,41 @@ class PrefixBeam:
         while len(log_probs):
             room = rules.settle_frames - self._frame % rules.settle_frames
             block, log_probs = np.ascontiguousarray(log_probs[:room], np.float32), log_probs[room:]
-            offers = np.empty((len(block), rules.max_tokens), kernel.OFFER)
-            kernel.shortlist(block, FIRST_TEXT_TOKEN, float(rules.token_margin), offers)
-            self._live, self._linked = self._run(offers, self._prefixes)
+            self._live, self._linked = self._run(block, self._prefixes, self._n_best)
             self._frame += len(block)
             if len(block) == room:
                 self._settle()
 
     def best(self) -> Hypothesis:
-        prefix = self._prefixes[0]
-        return self._hypothesis(prefix, prefix["score"], prefix["lm"])
+        return self._hypothesis(self._prefixes[0])
 
     def finish(self, n_best: int = 1) -> list[Hypothesis]:
-        # After the closing frame all prefixes end alike, so each text is one prefix.
         prefixes = self._prefixes.copy()
-        prefixes = prefixes[: self._run(_CLOSING_FRAME, prefixes)[0]]
-        ends = np.zeros(len(prefixes))
-        if lm := self._tables.lm:
-            contexts = prefixes["context"][:, : self._tables.context_words].tolist()
-            ends[:] = [lm.log_prob(tuple(context), END) for context in contexts]
-        scores = prefixes["score"] + self._tables.lm_weight * ends
-        unearned = self._tables.automaton["advance"][prefixes["hot"]]
-        scores -= self._tables.rules.hot_word_bonus * unearned
-        return [
-            self._hypothesis(prefixes[i], scores[i], prefixes[i]["lm"] + ends[i])
-            for i in np.argsort(-scores, kind="stable")[: max(n_best, 1)]
-        ]
+        live, _ = self._run(self._tables.no_frames, prefixes, self._live, close=True)
+        texts: dict[str, Hypothesis] = {}  # an LM of pieces leaves several prefixes to a text
+        for prefix in prefixes[:live]:
+            hypothesis = self._hypothesis(prefix)
+            texts.setdefault(hypothesis.text, hypothesis)
+            if len(texts) >= n_best:
+                break
+        return list(texts.values())
 
-    def _run(self, offers: np.ndarray, prefixes: np.ndarray) -> tuple[int, int]:
+    def _run(
+        self, log_probs: np.ndarray, prefixes: np.ndarray, n_best: int, close: bool = False
+    ) -> tuple[int, int]:
         """Move `prefixes` through the frames. Returns the new counts of prefixes and links."""
-        tables, links = self._tables, self._links
-        questions = np.empty((len(prefixes), 2 + tables.context_words), np.int32)
-        word_lm = prefixes["word_lm"]
+        lm = self._tables.lm
         frame, live, linked = self._frame, self._live, self._linked
-        while True:
-            done, live, linked, asked = kernel.advance(
-                offers, frame, prefixes, live, links, linked, questions, *tables.for_kernel
-            )
-            if not asked or tables.lm is None:
-                return live, linked
-            for index, word, *context in questions[:asked].tolist():
-                word_lm[index] = tables.lm.log_prob(tuple(context), word)
-            offers, frame = offers[done:], frame + done
+        with lm.lock if lm else nullcontext():
+            while True:
+                state = (frame, prefixes, live, self._links, linked, self._questions)
+                done, live, linked, asked = kernel.advance(
+                    log_probs, close, n_best, *state, *self._tables.for_kernel()
+                )
+                if not (asked and lm and lm.binary):
+                    return live, linked
+                lm.binary.memoise(self._questions[:asked])
+                log_probs, frame = log_probs[done:], frame + done
 
     def _settle(self) -> None:
         """Fix the best prefix's tokens up to the previous call, and drop the prefixes that differ.
@@ -152,32 +141,38 @@ class PrefixBeam:
         self._settled_link = anchor
 
     def _tokens_up_to(self, link: int) -> list[TimedToken]:
-        links = self._links.take(kernel.trace(self._links, link, self._settled_link))
-        return links[_TIMED_TOKEN].tolist()
+        path = kernel.trace(self._links, link, self._settled_link)
+        return path[["token", "start", "end", "peak"]].tolist()
 
-    def _hypothesis(self, prefix: np.void, score: float, lm: float) -> Hypothesis:
-        last = cast(TimedToken, prefix.item()[: len(_TIMED_TOKEN)])
-        tokens = [*self._tokens_up_to(int(prefix["link"])), last]
-        words = self._settled.extended(tokens).words
-        return Hypothesis(words, float(score), float(prefix["acoustic"]), float(lm))
+    def _hypothesis(self, prefix: np.void) -> Hypothesis:
+        token, start, end, peak, link, *_ = prefix.item()
+        words = self._settled.extended([*self._tokens_up_to(link), (token, start, end, peak)]).words
+        score, acoustic, lm = (float(prefix[name]) for name in ("score", "acoustic", "lm"))
+        return Hypothesis(words, score, acoustic, lm)
 
 
-def _spellings(pieces: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+def _spellings(pieces: Sequence[str], lm: NgramLM | None) -> tuple[np.ndarray, np.ndarray]:
     """PIECE [vocabulary], and the code points that they index."""
-    texts = [piece.removeprefix(WORD_START) for piece in pieces]
+    plain = [piece.removeprefix(WORD_START) for piece in pieces]
+    texts = [form for text in plain for form in (text, text.casefold())]
+    edges = np.cumsum([0, *map(len, texts)])
     table = np.zeros(len(pieces), kernel.PIECE)
-    table["end"] = np.cumsum([len(text) for text in texts])
-    table["start"][1:] = table["end"][:-1]
+    table["start"], table["folded"], table["end"] = edges[:-1:2], edges[1::2], edges[2::2]
     table["starts_word"] = [piece.startswith(WORD_START) for piece in pieces]
-    table["starts_word"][BLANK] = False
+    table["unit"] = NO_WORD
+    if lm and lm.of_pieces:
+        ids = {word: i for i, word in enumerate(lm.words)}
+        table["unit"] = [ids.get(piece, UNKNOWN) for piece in pieces]
+    if lm:
+        table["unit"][kernel.CLOSE] = END
     return table, np.array([ord(letter) for letter in "".join(texts)], np.int32)
 
 
-def _empty_prefix(context_words: int) -> np.ndarray:
+def _empty_prefix() -> np.ndarray:
     prefix = np.zeros(1, kernel.PREFIX)
     prefix["link"] = prefix["anchor"] = kernel.NO_LINK
     prefix["sounding"] = -np.inf
     prefix["node"], prefix["hot"] = kernel.ROOT, kernel.BETWEEN_WORDS
     prefix["context"] = NO_WORD
-    prefix["context"][:, context_words - 1] = BEGIN
+    prefix["context"][:, 0] = BEGIN
     return prefix

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tracemalloc
 from collections import defaultdict
-from itertools import groupby, product
+from itertools import chain, groupby, product
 
 import kenlm
 import numpy as np
@@ -16,6 +16,8 @@ from asr.errors import UserError
 from asr.lm.kneser_ney import estimate
 from asr.lm.ngram import NgramLM
 from asr.search.ctc import PrefixSearch
+from tests.lm.test_ngram import BINARIES
+from tests.lm.test_ngram import TEXT as BINARY_TEXT
 
 SPECIALS = ["<blank>", "<unk>", "</s>"]
 LETTERS = [*SPECIALS, "▁", *"ABCDEFGHIJKLMNOPQRSTUVWXYZ"]
@@ -112,7 +114,7 @@ def test_greedy_decoding_needs_neither_numba_nor_kenlm():
 def test_cuts_partial_results_and_other_beams_change_nothing(lm, beam, fused, seed, cuts):
     search = PrefixSearch(TINY_PIECES, beam, lm if fused else None, settle_frames=16)
     log_probs = random_frames(seed, 70, TINY_PIECES, sharpness=4)
-    stream, other = search.start(), search.start()
+    stream, other = search.start(5), search.start()
     for chunk in np.split(log_probs, sorted(cuts)):
         stream.advance(chunk)
         other.advance(chunk[::-1])
@@ -128,12 +130,48 @@ def test_weight_zero_equals_no_lm(lm, seed):
     assert [(h.words, h.score) for h in fused] == [(h.words, h.score) for h in plain]
 
 
-def test_an_overflowing_memo_changes_nothing(lm):
-    log_probs = random_frames(0, 100, TINY_PIECES)
-    forgetful = NgramLM(lm.path)
-    forgetful.memo = forgetful.memo[:2]
-    expected = PrefixSearch(TINY_PIECES, lm=lm).decode(log_probs, 10)
-    assert PrefixSearch(TINY_PIECES, lm=forgetful).decode(log_probs, 10) == expected
+@pytest.mark.parametrize("path", BINARIES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("memo_places", [2, 4096])
+def test_a_kenlm_binary_decodes_as_its_arpa_file_does(path, memo_places, tmp_path):
+    pieces = [*SPECIALS, "▁THE", "▁CAT", "▁SAT", "N", "▁DOWN", "▁CAFÉ", "▁SHUT"]
+    utterances = [random_frames(seed, 30, pieces) for seed in range(4)]
+    binary = NgramLM(path)
+    binary.binary.memo = binary.binary.memo[:memo_places]
+    found = PrefixSearch(pieces, 10, binary).decode_many(utterances, 3)
+    expected = PrefixSearch(pieces, 10, make_lm(tmp_path, BINARY_TEXT, 3)).decode_many(
+        utterances, 3
+    )
+    for ours, theirs in zip(chain(*found), chain(*expected), strict=True):
+        assert (ours.words, ours.score) == (theirs.words, pytest.approx(theirs.score))
+
+
+@pytest.mark.parametrize("order", [2, 4])
+def test_an_lm_of_pieces_equals_exhaustive_enumeration_and_kenlm(order, tmp_path):
+    lm = make_lm(tmp_path, ["▁A B ▁ B A", "▁ AB ▁A", "▁A ▁ B AB A"], order)
+    model, log_probs = kenlm.Model(str(lm.path)), random_frames(0, 4, TINY_PIECES)
+    cuts = defaultdict(float)
+    for path in product([0, *range(3, len(TINY_PIECES))], repeat=len(log_probs)):
+        cut = " ".join(TINY_PIECES[token] for token, _ in groupby(path) if token)
+        cuts[cut, text_of(path, TINY_PIECES)] += math.exp(log_probs[range(4), path].sum())
+    expected = defaultdict(lambda: -math.inf)
+    for (cut, text), probability in cuts.items():
+        fused = math.log(probability) + 0.7 * math.log(10) * model.score(cut)
+        expected[text] = max(expected[text], fused + 0.3 * len(text.split()))
+    found = PrefixSearch(TINY_PIECES, 5000, lm, 0.7, 0.3, **UNPRUNED).decode(log_probs, 5000)
+    assert len(found) == len(expected)
+    assert {h.text: h.score for h in found} == pytest.approx(dict(expected), 1e-5)
+
+
+def test_old_doubts_do_not_crowd_a_later_word_out_of_the_beam(lm):
+    doubts = {"?": {"C": 0.7, "M": 0.3}, "!": {"X": 0.501, "Z": 0.499}}
+    log_probs = spoken("!OQ THE CAT SAT ON THE MAT " * 5 + "THE CAT SAT ON THE ?AT", doubts)
+    assert PrefixSearch(LETTERS, 4, lm).decode(log_probs)[0].text.endswith("THE MAT")
+
+
+def test_an_n_best_list_keeps_early_rivals(lm):
+    log_probs = spoken("?OQ THE CAT SAT ON THE MAT", {"?": {"X": 0.5, "Z": 0.3, "Y": 0.2}})
+    found = PrefixSearch(LETTERS, lm=lm).decode(log_probs, 3)
+    assert [h.words[0].text for h in found] == ["XOQ", "ZOQ", "YOQ"]
 
 
 @pytest.mark.parametrize("ending", ["", "_", " "])
@@ -231,7 +269,8 @@ def test_settling_keeps_scores_and_words_in_step(lm):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (["▁THE ▁C AT ▁S AT"], "subword pieces"),
+        (["▁THE ▁C AT ▁S AT"], "another tokenizer"),
+        (["▁ T H E ▁ C A T"], "knows only 6 of the model's 27"),
         (["THE C@@ AT S@@ AT"], "subword pieces"),
         (["T H E | C A T <space> S A T"], "characters"),
         (["the cat sat"], "letter case"),
@@ -251,9 +290,6 @@ def test_impossible_settings_are_refused(setting):
 @SEARCHES
 def test_decoding_on_many_threads_equals_serial_decoding(lm, beam, fused):
     utterances = [random_frames(seed, 10 * seed, TINY_PIECES) for seed in range(20)]
-    crowded = NgramLM(lm.path)
-    crowded.memo = crowded.memo[:4]  # so that the threads overwrite each other's entries
-    serial = PrefixSearch(TINY_PIECES, beam, lm if fused else None)
-    parallel = PrefixSearch(TINY_PIECES, beam, crowded if fused else None)
-    assert parallel.decode_many(utterances, 3) == [serial.decode(u, 3) for u in utterances]
-    assert parallel.decode_many([]) == []
+    search = PrefixSearch(TINY_PIECES, beam, lm if fused else None)
+    assert search.decode_many(utterances, 3) == [search.decode(u, 3) for u in utterances]
+    assert search.decode_many([]) == []
