@@ -128,7 +128,7 @@ def _whole_key(codes: np.ndarray, context: np.ndarray, word: int) -> int:
 @helper
 def _find(table: np.ndarray, key: int) -> Any:
     """The entry of `key`, or the empty one where it belongs. Stored keys are odd, so never 0."""
-    slot = np.int64((np.uint64(key) >> np.uint64(32)) * np.uint64(len(table)) >> np.uint64(32))
+    slot = (key >> 32 & 0xFFFFFFFF) * len(table) >> 32
     while table[slot].key != 0 and table[slot].key != key | 1:
         slot = slot + 1 if slot + 1 < len(table) else 0
     return table[slot]

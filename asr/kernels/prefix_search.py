@@ -12,7 +12,7 @@ from numba import njit
 
 from asr.kernels.ngram_table import NO_WORD, back_off, helper, mix, recall
 
-# Numba freezes globals into its cache and watches only this file, so they are defined here.
+# Numba freezes globals into its cache and watches only this file, so these are not imported.
 BLANK = 0
 CLOSE = 2  # no frame offers </s>, so it serves to end the last word and the sentence
 UNKNOWN = 0  # the word id

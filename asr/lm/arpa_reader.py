@@ -16,7 +16,7 @@ from asr.lm.arpa import MARKERS, MAX_ORDER, UNKNOWN
 from asr.lm.binary import MAGIC
 from asr.progress import track
 
-MAX_NGRAMS = 2_000_000_000  # the table's places are numbered in 32 bits
+MAX_NGRAMS = 1_000_000_000  # the table's places are numbered in 31 bits
 _PLACES_PER_NGRAM = 1.5
 _BLOCK_BYTES = 1 << 22
 _HEADER_LINES, _HEADER_LINE_BYTES = 1000, 4096

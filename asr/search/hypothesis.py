@@ -39,23 +39,25 @@ class Transcript:
     pieces: Sequence[str]
     words: tuple[TimedWord, ...] = ()
     in_word: bool = False
+    lowest: float = 0.0  # the logarithm of the last word's confidence
 
     def extended(self, tokens: Iterable[TimedToken]) -> "Transcript":
         words: list[TimedWord] = []
-        kept, text, first, last, confidence = self.words, "", 0, 0, 1.0
+        pieces, kept, text, first, last, lowest = self.pieces, self.words, "", 0, 0, 0.0
         if self.in_word:
             kept, word = kept[:-1], kept[-1]
-            text, first, last = word.text, word.start_frame, word.end_frame
-            confidence = word.confidence
+            text, first, last, lowest = word.text, word.start_frame, word.end_frame, self.lowest
         for token, start, end, peak in tokens:
-            piece = self.pieces[token]
+            piece = pieces[token]
             if piece[0] == WORD_START:
                 if text:
-                    words.append(TimedWord(text, first, last, confidence))
+                    words.append(TimedWord(text, first, last, math.exp(lowest)))
                 text, piece = "", piece[1:]
             if not text:
-                first, confidence = start, 1.0
-            text, last, confidence = text + piece, end, min(confidence, math.exp(peak))
+                first, lowest = start, 0.0
+            if peak < lowest:
+                lowest = peak
+            text, last = text + piece, end
         if text:
-            words.append(TimedWord(text, first, last, confidence))
-        return Transcript(self.pieces, kept + tuple(words), bool(text))
+            words.append(TimedWord(text, first, last, math.exp(lowest)))
+        return Transcript(pieces, kept + tuple(words), bool(text), lowest)
