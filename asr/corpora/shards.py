@@ -39,7 +39,7 @@ def write_shards(sources: Sequence[Path], out: Path, rate: int) -> None:
             given, kept = given + len(rows), kept + len(written)
             yield from (relative_to(folder.parent, row) for row in written)
         if not kept:
-            raise UserError(f"{sources[0]}: has no utterances")
+            raise UserError(f"{sources[0]}: has no readable utterances")
         log.info(
             f"{out}: {kept:,} utterances in {number + 1:,} shard(s), {given - kept:,} left out"
         )
@@ -76,7 +76,7 @@ def _shard(rows: list[Utterance], path: Path, rate: int) -> list[Utterance]:
     with atomic(path, durable=True) as scratch, wave.open(str(scratch), "wb") as file:
         file.setparams((1, 2, rate, 0, "NONE", ""))
         written = [*_append(rows, file, str(path))]
-        if 2 * len(written) < len(rows):
+        if len(rows) - len(written) > max(len(written), 1):
             raise UserError(f"{path}: most of its audio is unreadable; mend the files named above")
     write_manifest(listing, (relative_to(path.parent, row) for row in written))
     return written

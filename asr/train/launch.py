@@ -44,6 +44,8 @@ def lead(machine: TrainerConfig) -> Iterator[None]:
             yield
         finally:
             _post("")
+        # This process may hold the store, which must outlast the others' last look at it.
+        _store().wait([f"left-{rank}" for rank in range(1, int(os.environ["WORLD_SIZE"]))])
 
 
 def start(folder: Path, machine: TrainerConfig) -> None:
@@ -101,6 +103,7 @@ def _follow() -> None:
     while folder := _store().get(str(number)).decode():
         _fit(Path(folder), distributed_run=True)
         number += 1
+    _store().set(f"left-{os.environ['RANK']}", "")
 
 
 def _log_only_own_findings() -> None:

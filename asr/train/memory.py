@@ -43,7 +43,7 @@ def fit_packs(
     if limit != "auto" and not on_gpu:
         return each * world
     while failed := _first_failure(data, each * world, optimizer, rehearse):
-        smallest = schedule.capacity(each * world) <= 2 * schedule.longest_slots
+        smallest = schedule.capacity(each * world) <= 1.1 * schedule.longest_slots + 1
         if limit != "auto" or smallest:
             remedy = task.smaller_rows if smallest else f"lower {setting}, or set it to auto"
             raise UserError(f"out of memory on {failed}; {remedy}")

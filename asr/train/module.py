@@ -123,6 +123,7 @@ class Training(lightning.LightningModule):
             if last or outcome.stop_requests or not outcome.skipped:
                 self._save()
         if outcome.stop_requests:
+            self.trainer.strategy.barrier()  # a launcher ends every rank once the first has left
             log.info("Stopped and saved after update %d; the same command resumes", step)
             raise self._stop.exit()
 

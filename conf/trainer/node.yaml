@@ -1,0 +1,6 @@
+# A machine with eight GPUs.
+defaults:
+  - gpu
+  - _self_
+
+devices: 8
