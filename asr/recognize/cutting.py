@@ -14,7 +14,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from asr.data.packing import FrameGrid
 from asr.errors import UserError
 
-PAUSE_MS = 500.0
+MIN_PAUSE_MS, PAUSE_MS = 280.0, 500.0
+PAUSE_SHARE = 0.04  # of the limit: a model of short utterances has heard only short pauses
 MARGIN_MS = 160.0  # of a pause, kept on each side of a clip
 MAX_PAUSE_MS = 60_000
 CLIP_SECONDS = 2.0, 60.0  # the bounds of the limit, whatever the model was trained on
@@ -23,6 +24,7 @@ WHOLE_SHARE = 1.25  # of the limit: a test utterance may be a little longer than
 _BAND_EDGES_HZ = 100, 400, 800, 1300, 2000, 3000
 _MEMORY_MS = 2000.0
 _ABOVE_FLOOR, _BELOW_PEAK = 10.0, 1e-4  # ratios of power: 10 dB and -40 dB
+_LEAST_SOUNDS = 2  # frames; fewer are a click
 _INT16_STEP = 2.0**-15
 _BLOCK_SECONDS = 10
 
@@ -39,7 +41,8 @@ class SoundDetector:
         self._window = np.hanning(grid.hop)
         edges = np.array([hz for hz in _BAND_EDGES_HZ if hz < grid.rate / 2])
         self._edges = edges * grid.hop // grid.rate
-        self._least_power = _INT16_STEP**2 * grid.hop
+        self._least_power = _INT16_STEP**2 * grid.hop  # of a bin
+        self._least_floor = self._least_power * np.diff([*self._edges, grid.hop // 2 + 1])
         self._past = np.full((round(_MEMORY_MS / grid.frame_ms), len(edges)), np.nan)
 
     def __call__(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -47,11 +50,15 @@ class SoundDetector:
         spectrum = np.abs(np.fft.rfft(frames * self._window)) ** 2 + self._least_power
         power = np.add.reduceat(spectrum, self._edges, axis=1)
         # Digital silence says nothing of the noise around it. As NaN, it sets no floor.
-        known = np.concatenate([self._past, np.where(frames.any(axis=1)[:, None], power, np.nan)])
-        recent = sliding_window_view(known, len(self._past) + 1, axis=0)  # [n, bands, memory]
+        is_known = np.count_nonzero(frames, axis=1) > frames.shape[1] / 2
+        known = np.concatenate([self._past, np.where(is_known[:, None], power, np.nan)])
         self._past = known[len(frames) :]
+        pairs = (known[1:] + known[:-1]) / 2  # steadier than single frames
+        recent = sliding_window_view(pairs, len(self._past), axis=0)  # [n, bands, memory]
         floor, peak = np.fmin.reduce(recent, axis=2), np.fmax.reduce(recent, axis=(1, 2))
-        sound = power > np.maximum(_ABOVE_FLOOR * floor, _BELOW_PEAK * peak[:, None])
+        # Whatever begins a recording or follows digital silence may be speech.
+        floor[is_known & np.isnan(recent[:, 0, -1])] = self._least_floor
+        sound = power > np.fmax(_ABOVE_FLOOR * floor, _BELOW_PEAK * peak[:, None])
         return sound.any(axis=1), np.log(power).mean(axis=1)
 
 
@@ -67,12 +74,13 @@ class Cutter:
         self, grid: FrameGrid, longest_seconds: float, pause_ms: float | None = None
     ) -> None:
         self._grid, self._whole = grid, pause_ms is None
-        pause_ms = PAUSE_MS if pause_ms is None else pause_ms
+        limit_ms = 1000 * np.clip(longest_seconds, *CLIP_SECONDS)
+        if pause_ms is None:
+            pause_ms = np.clip(PAUSE_SHARE * limit_ms, MIN_PAUSE_MS, PAUSE_MS)
         if not MARGIN_MS <= pause_ms <= MAX_PAUSE_MS:
             raise UserError(f"the endpoint is {pause_ms:g} ms; use {MARGIN_MS:g} to {MAX_PAUSE_MS}")
         self._pause, self._margin, self._limit = (
-            math.ceil(ms / grid.frame_ms)
-            for ms in (pause_ms, MARGIN_MS, 1000 * np.clip(longest_seconds, *CLIP_SECONDS))
+            math.ceil(ms / grid.frame_ms) for ms in (pause_ms, MARGIN_MS, limit_ms)
         )
         self._detect = SoundDetector(grid)
         self._first = 0  # the frame of the recording at which `_samples` begin
@@ -85,9 +93,7 @@ class Cutter:
         """The clip that has begun. It leaves out a pause that may prove to be its end."""
         if self._whole:
             return Clip(0, self._samples)
-        if not self._sounds:
-            return None
-        return self._clip(min(self._sounds[-1] + 1 + self._margin, len(self._levels)))
+        return self._clip(len(self._levels)) if len(self._sounds) >= _LEAST_SOUNDS else None
 
     def feed(self, samples: np.ndarray) -> Iterator[Clip]:
         """Yield the clips that these samples close."""
@@ -95,7 +101,7 @@ class Cutter:
         for start in range(0, len(samples), size):
             self._samples = np.concatenate([self._samples, block := samples[start : start + size]])
             if self._whole:
-                pause = self._pause * hop
+                pause = round(PAUSE_MS * self._grid.rate / 1000)
                 is_long = len(self._samples) > WHOLE_SHARE * self._limit * hop
                 self._whole = not (
                     is_long or _has_zeros(self._samples[-len(block) - pause :], pause)
@@ -109,7 +115,7 @@ class Cutter:
         """The last clip, which may be empty."""
         if self._whole:
             return Clip(0, self._samples)
-        return self._clip(self._sounds[-1] + 1 + self._margin if self._sounds else 0)
+        return self._clip(len(self._levels) + 1 if len(self._sounds) >= _LEAST_SOUNDS else 0)
 
     def cut(self, blocks: Iterable[np.ndarray]) -> Iterator[tuple[Clip, bool]]:
         """Yield each clip of a whole recording, and whether it is the last."""
@@ -122,7 +128,10 @@ class Cutter:
             self._sounds.append(len(self._levels))
         self._levels.append(level)
         if self._sounds and len(self._levels) - self._sounds[-1] > self._pause:
-            yield self._close(self._sounds[-1] + 1 + self._margin)
+            is_click = len(self._sounds) < _LEAST_SOUNDS
+            clip = self._close(self._sounds[-1] + 1 + self._margin)
+            if not is_click:
+                yield clip
         elif self._sounds and self._sounds[-1] >= self._limit:
             yield self._close(self._quietest())
         lead_in = self._sounds[0] if self._sounds else len(self._levels)
@@ -135,12 +144,14 @@ class Cutter:
         return skipped + int(levels.argmin()) + width // 2
 
     def _close(self, frames: int) -> Clip:
-        last_sound = max((frame for frame in self._sounds if frame < frames), default=0)
-        start, samples = self._clip(min(frames, last_sound + 1 + self._margin))
+        start, samples = self._clip(frames)
         self._drop(frames)
         return Clip(start, samples.copy())  # a view would keep the whole buffer alive
 
     def _clip(self, frames: int) -> Clip:
+        """The first `frames`, less any pause at their end beyond the margin."""
+        last_sound = next((frame for frame in reversed(self._sounds) if frame < frames), 0)
+        frames = min(frames, last_sound + 1 + self._margin)
         return Clip(self._first * self._grid.hop, self._samples[: frames * self._grid.hop])
 
     def _drop(self, frames: int) -> None:

@@ -74,7 +74,7 @@ def run_window(
         hop,
     )
     # Copies: a graph reuses its outputs, and an idle stream's view would keep the batch alive.
-    rows = zip(*(torch.split_copy(part, 1) for part in state), strict=True)
+    rows = zip(*(torch.ops.aten.split_copy(part, 1) for part in state), strict=True)
     for stream, own in zip(streams, rows, strict=True):
         stream.state, stream.samples = StreamState(*own), stream.samples[hop * grid.hop :]
     return encoded, present

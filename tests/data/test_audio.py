@@ -156,3 +156,24 @@ def test_shorten_bytes_never_pass_for_samples_when_the_header_hides_them(tmp_pat
     (tmp_path / "a.wv1").write_bytes(sphere(samples)[:1024] + sphere(samples, shorten=True)[1024:])
     with pytest.raises(UserError, match="corrupt"):
         read_audio(tmp_path / "a.wv1", 16000)
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.m4a"])
+@pytest.mark.parametrize("rate", [16000, 44100])
+def test_blocks_are_short_and_join_into_the_whole_file(tmp_path, name, rate):
+    if name == "a.m4a":
+        encode(tmp_path / name, "aac", sweep(rate, 10), rate)
+    else:
+        soundfile.write(tmp_path / name, np.stack([sweep(rate, 10), tone(rate, 10)], 1), rate)
+    blocks = list(audio.read_blocks(tmp_path / name, 16000))
+    assert max(map(len, blocks)) <= audio.BLOCK_FRAMES
+    np.testing.assert_allclose(
+        np.concatenate(blocks), read_audio(tmp_path / name, 16000), atol=1e-5
+    )
+
+
+def test_raw_audio_may_be_cut_within_a_sample():
+    raw, decoder = (tone(48000) * 32768).astype("<i2").tobytes(), audio.PcmDecoder(48000, 16000, "")
+    pieces = [decoder.decode(raw[start : start + 333]) for start in range(0, len(raw), 333)]
+    samples = np.concatenate([*pieces, decoder.finish()])
+    np.testing.assert_allclose(samples[400:-400], tone(16000)[400:-400], atol=2e-4)

@@ -64,6 +64,8 @@ class Streams:
                 await self._send(socket, {"type": "error", "message": str(error)})
             async with asyncio.timeout(self._idle_seconds):
                 await socket.close(code=code)
+        if request.transport and request.transport.get_write_buffer_size():
+            request.transport.abort()  # closing would wait for the client to read it
         return socket
 
     async def _converse(self, socket: web.WebSocketResponse, rate: str) -> None:

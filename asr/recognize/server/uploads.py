@@ -1,7 +1,7 @@
 """Files, by the protocol of OpenAI's /v1/audio/transcriptions."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
@@ -67,8 +67,6 @@ class Uploads:
                     fields[name] = fields.get(name, b"") + data
                     if sum(map(len, fields.values())) > MAX_FIELD_BYTES:
                         raise Refusal(413, f"the form's text is over {MAX_FIELD_BYTES} bytes")
-        except TimeoutError:
-            raise Refusal(408, f"no data for {self._limits.idle_seconds:g} s; send again") from None
         except (ValueError, AssertionError, HttpProcessingError, web.RequestPayloadError):
             raise UserError("the multipart form is malformed") from None
         if not file.tell():
@@ -77,16 +75,23 @@ class Uploads:
         return {name: value.decode(errors="replace") for name, value in fields.items()}
 
     async def _pieces(self, request: web.Request) -> AsyncIterator[tuple[str, bytes]]:
-        reader, idle_seconds = await request.multipart(), self._limits.idle_seconds
+        reader = await request.multipart()
         names: list[str] = []
-        while part := await asyncio.wait_for(reader.next(), idle_seconds):
+        while part := await self._unless_idle(reader.next()):
             if not isinstance(part, BodyPartReader) or len(names) == MAX_FIELDS:
                 raise UserError(f"send a flat form of at most {MAX_FIELDS} fields")
             names.append(part.name or "")
             if names.count("file") > 1:
                 raise UserError("send one file in each request")
             while not part.at_eof():
-                yield names[-1], await asyncio.wait_for(part.read_chunk(1 << 16), idle_seconds)
+                yield names[-1], await self._unless_idle(part.read_chunk(1 << 16))
+
+    async def _unless_idle(self, read: Awaitable[T]) -> T:
+        try:
+            async with asyncio.timeout(self._limits.idle_seconds):
+                return await read
+        except TimeoutError:
+            raise Refusal(408, f"no data for {self._limits.idle_seconds:g} s; send again") from None
 
     def _check_size(self, size: int) -> None:
         if size > (limit_mb := self._limits.max_upload_mb) * 1e6:

@@ -1,0 +1,125 @@
+"""Measure the start-up of `asr transcribe`, the accuracy on long recordings, and a long stream.
+
+The recordings are made of the manifests' utterances. The memory figures need Linux.
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import soundfile
+
+from asr.data.audio import read_utterance
+from asr.data.manifest import read_manifest
+from asr.recognize.encoding import encode_packed, encode_streamed
+from asr.recognize.recognizer import Recognizer, load
+from asr.scoring.metrics import count_errors
+
+CHUNK_MS = 640
+RUNS = 5
+
+
+def wer(said: list[str], heard: list[str]) -> float:
+    errors, words = count_errors([" ".join(said)], [" ".join(heard)])
+    return 100 * errors / words
+
+
+def join(waveforms: list[np.ndarray], pause_samples: int, noise: bool) -> np.ndarray:
+    """A pause of noise repeats the quietest 1,024 samples of the utterance that follows it."""
+    parts = []
+    for waveform in waveforms:
+        frames = waveform[: len(waveform) // 1024 * 1024].reshape(-1, 1024)
+        quietest = frames[frames.std(axis=1).argmin()]
+        parts += [noise * np.resize([quietest, quietest[::-1]], pause_samples), waveform]
+    return np.concatenate(parts)
+
+
+def start_up(model: Path, samples: np.ndarray, rate: int) -> None:
+    with tempfile.NamedTemporaryFile(suffix=".wav") as clip:
+        soundfile.write(clip.name, samples[: 5 * rate], rate)
+        commands = {
+            "import torch": ["-c", "import torch"],
+            "asr transcribe": ["-m", "asr", "transcribe", str(model), clip.name],
+        }
+        times: dict[str, list[tuple[float, float]]] = {name: [] for name in commands}
+        for name in list(commands) * RUNS:
+            wall, cpu = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            subprocess.run([sys.executable, *commands[name]], check=True, capture_output=True)
+            used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - cpu
+            times[name].append((time.perf_counter() - wall, used))
+    for name, runs in times.items():
+        wall, cpu = map(median, zip(*runs, strict=True))
+        print(f"{name}: {wall:.2f} s, {cpu:.2f} CPU s (medians of {RUNS})")
+
+
+def joins(recognizer: Recognizer, waveforms: list[np.ndarray], said: list[str]) -> None:
+    def uncut(samples: np.ndarray, chunk_ms: float | None) -> str:
+        network, windowing = recognizer.network, recognizer.windowing(chunk_ms, None, 0)
+        batch = [samples]
+        (x,) = (
+            encode_streamed(network, batch, windowing)
+            if windowing
+            else encode_packed(network, batch)
+        )
+        return recognizer.search.decode(recognizer.log_probs(x))[0].text
+
+    second = recognizer.sample_rate
+    recordings = {
+        "end to end": join(waveforms, 0, noise=False),
+        "1 s of noise between": join(waveforms, second, noise=True),
+        "1 s of zeros between": join(waveforms, second, noise=False),
+    }
+    for chunk_ms in None, CHUNK_MS:
+        alone = [one.text for one in recognizer.transcribe_many(waveforms, chunk_ms)]
+        print(f"chunk_ms={chunk_ms}, one by one: WER {wer(said, alone):.1f}")
+        for name, samples in recordings.items():
+            cut, whole = recognizer.transcribe(samples, chunk_ms).text, uncut(samples, chunk_ms)
+            print(f"  {name}: {wer(said, [cut]):.1f}; uncut {wer(said, [whole]):.1f}")
+
+
+def long_stream(recognizer: Recognizer, passage: np.ndarray, said: list[str], hours: float) -> None:
+    """The passage again and again through one default stream, which keeps its whole transcript."""
+    rate, stream = recognizer.sample_rate, recognizer.stream(CHUNK_MS)
+    size = CHUNK_MS * rate // 1000
+    chunks = np.pad(passage, (0, rate + -(len(passage) + rate) % size)).reshape(-1, size)
+    repeats, known = int(np.ceil(hours * 3600 * rate / chunks.size)), 0
+    for repeat in range(repeats):
+        began = time.process_time()
+        for chunk in chunks:
+            transcript = stream.feed(chunk)
+        chunk_ms = 1000 * (time.process_time() - began) / len(chunks)
+        heard, known = [one.text for one in transcript.segments[known:]], len(transcript.segments)
+        if repeat in (1, repeats // 3, 2 * repeats // 3, repeats - 1):
+            pages = int(Path("/proc/self/statm").read_text().split()[1])
+            print(
+                f"{(repeat + 1) * chunks.size / rate / 60:.0f} min: {chunk_ms:.2f} CPU ms a chunk, "
+                f"{pages * resource.getpagesize() / 1e6:.0f} MB, WER {wer(said, heard):.1f}"
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=("start-up", "joins", "stream"))
+    parser.add_argument("model", type=Path)
+    parser.add_argument("manifest", type=Path, nargs="+")
+    parser.add_argument("--hours", type=float, default=3, help="of the stream")
+    args = parser.parse_args()
+    recognizer = load(args.model)
+    rate, rows = recognizer.sample_rate, [r for path in args.manifest for r in read_manifest(path)]
+    waveforms, said = [read_utterance(row, rate) for row in rows], [row.text for row in rows]
+    if args.what == "start-up":
+        start_up(args.model, np.concatenate(waveforms), rate)
+    elif args.what == "joins":
+        joins(recognizer, waveforms, said)
+    else:
+        long_stream(recognizer, join(waveforms, rate, noise=True), said, args.hours)
+
+
+if __name__ == "__main__":
+    main()
