@@ -80,6 +80,8 @@ def save_weights(path: Path, network: nn.Module, metadata: dict[str, str]) -> No
 
 def read_description(folder: Path) -> Description:
     path = folder / CONFIG
+    if (folder / "export.json").is_file():
+        raise UserError(f"{folder}: an export can only recognise; give the model it was made from")
     if not path.is_file():
         raise UserError(f"{folder}: not a model folder (no {CONFIG}); give one such as EXP/model")
     try:

@@ -1,7 +1,6 @@
 """An exported model on ONNX Runtime, standing in for the network."""
 
 import logging
-import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn, cast
@@ -19,9 +18,6 @@ from asr.model.network import Network, StreamState
 from asr.settings import PositiveInt, Settings
 
 log = logging.getLogger(__name__)
-
-# ONNX Runtime's wheels report their use to Microsoft, unless this is set before they load.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 FORMAT = 1
 CONTENTS, GRAPH = "export.json", "model.onnx"
