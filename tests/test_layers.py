@@ -42,7 +42,7 @@ def test_imports_point_up_the_layout(layer):
     ("code", "heavy"),
     [
         (
-            "from asr.cli.main import parse; parse(['score', 'a', 'b']); import asr.scoring.metrics",
+            "import asr.scoring.metrics; from asr.cli.main import parse; parse(['report', 'a'])",
             {"torch"},
         ),
         ("import asr.pipeline.evaluate, asr.scoring.report; asr.load", {"lightning", "hydra"}),

@@ -21,16 +21,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--out", type=Path, help="a folder for the hypotheses, results.json and RESULTS.md")
     add("--json", action="store_true", help="print a JSON object per manifest, not a table")
+    parser.epilog = "--device cuda:0,cuda:1 spreads the work over several devices."
 
 
 def run(args: argparse.Namespace) -> None:
     from asr.pipeline.evaluate import Mode, evaluate_manifests
     from asr.scoring.tables import markdown
 
-    recognizer = recognition.load_recognizer(args)
+    on_each = (
+        argparse.Namespace(**vars(args) | {"device": name}) for name in args.device.split(",")
+    )
+    recognizers = list(map(recognition.load_recognizer, on_each))
     mode = Mode(args.chunk_ms, args.left_ms, args.overlap)
     results = evaluate_manifests(
-        recognizer, str(args.model), args.manifest, mode, args.convention, args.out
+        recognizers, str(args.model), args.manifest, mode, args.convention, args.out
     )
     if not args.json:
         print(markdown(results), end="")

@@ -1,7 +1,7 @@
 """The stages from averaged models to results."""
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,6 +65,7 @@ class Decoding:
     def __init__(self, runner: Runner, config: RecipeConfig, name: str, model: Output) -> None:
         self.runner, self.config, self.name, self.model = runner, config, name, model
         self.streaming = Mode(config.decode.chunk_ms, config.decode.left_ms, config.decode.overlap)
+        self._loaded: dict[int, Recognizer] = {}
         self.searches = [Search()]  # a row of the table each
         self.best = Search()  # on the dev set
         if fusion := read_description(model.path).lm:
@@ -73,7 +74,7 @@ class Decoding:
 
     def tune_fusion(self, data: Data, lm: Output) -> None:
         def work(dev: DevSample) -> Tuning:
-            return tune_fusion(self._plain, _load_ngram(lm), dev, self.config.tune)
+            return tune_fusion(self._recognizer(Search()), _load_ngram(lm), dev, self.config.tune)
 
         tuning = self._tune("fusion", data, {"lm": lm.digest}, work)
         suffixes = "".join(s for s in lm.path.suffixes if s.lower() in (".arpa", ".bin", ".gz"))
@@ -129,17 +130,18 @@ class Decoding:
         return results
 
     def unload(self) -> None:
-        """Leave the device's memory to the next system."""
-        vars(self).pop("_plain", None)
+        """Leave the devices' memory to the next system."""
+        self._loaded.clear()
 
-    @cached_property
-    def _plain(self) -> Recognizer:
-        model = load_model(self.model.path)
-        model.network.to(choose_device(self.config.trainer.accelerator))
-        return Recognizer(model, self.config.decode.beam)
-
-    def _recognizer(self, search: Search) -> Recognizer:
-        recognizer, (fusion, ngram, rescoring, transformer) = self._plain, search
+    def _recognizer(self, search: Search, replica: int = 0) -> Recognizer:
+        if replica not in self._loaded:
+            model, device = (
+                load_model(self.model.path),
+                choose_device(self.config.trainer.accelerator),
+            )
+            model.network.to(choose_device(f"cuda:{replica}") if device.type == "cuda" else device)
+            self._loaded[replica] = Recognizer(model, self.config.decode.beam)
+        recognizer, (fusion, ngram, rescoring, transformer) = self._loaded[replica], search
         if fusion and ngram:
             recognizer = recognizer.with_lm(_load_ngram(ngram), fusion.weight, fusion.word_bonus)
         if rescoring:
@@ -160,7 +162,9 @@ class Decoding:
         config = self.config
 
         def work(out: Path) -> None:
-            dev = DevSample(self._plain, data.dev, [Mode(), self.streaming], config.tune.seconds)
+            dev = DevSample(
+                self._recognizer(Search()), data.dev, [Mode(), self.streaming], config.tune.seconds
+            )
             write_json(out / "tuning.json", find(dev))
 
         inputs = inputs | {"model": self.model.digest, "tune": config.tune, "decode": config.decode}
@@ -170,9 +174,8 @@ class Decoding:
 
     def _decode(self, test: EvaluationSet, mode: Mode, search: Search) -> Result:
         def work(out: Path) -> None:
-            result = evaluate(
-                self._recognizer(search), self.name, test, mode, out / "hypotheses.jsonl"
-            )
+            recognizers = [self._recognizer(search, n) for n in range(self.config.trainer.devices)]
+            result = evaluate(recognizers, self.name, test, mode, out / "hypotheses.jsonl")
             write_json(out / "result.json", result)
 
         folder = f"{self.name}/decode/{test.name}/{mode}{search.suffix}"

@@ -1,7 +1,9 @@
 """Decoding a test set and scoring it."""
 
+import math
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,11 +17,14 @@ from asr.data.audio import read_utterance
 from asr.data.manifest import Utterance, read_manifest
 from asr.errors import UserError
 from asr.files import write_text
+from asr.pipeline.latency import Latency, measure_latency
 from asr.progress import track
 from asr.recognize.recognizer import Recognizer
 from asr.scoring.metrics import score
 from asr.scoring.results import Result, Results, System, write_results
 from asr.scoring.tables import markdown
+
+_LATENCY_UTTERANCES, _LATENCY_MAX_SECONDS = 50, 60
 
 
 class Mode(NamedTuple):
@@ -43,22 +48,25 @@ class EvaluationSet(NamedTuple):
 
 
 def evaluate(
-    recognizer: Recognizer, system: str, test: EvaluationSet, mode: Mode, hypotheses: Path | None
+    recognizers: Sequence[Recognizer],
+    system: str,
+    test: EvaluationSet,
+    mode: Mode,
+    hypotheses: Path | None,
 ) -> Result:
-    """Decode and score. The texts go to `hypotheses`, which the result knows by its file name."""
-    rows, grid = list(read_manifest(test.manifest)), recognizer.network.grid
-    windowing = recognizer.windowing(*mode)
-    recognizer.transcribe(np.zeros(grid.rate, np.float32), *mode)  # so that compiling is not timed
-    began, samples = time.perf_counter(), []
+    """Decode and score, with one recogniser for each device.
 
-    def read(row: Utterance) -> np.ndarray:
-        waveform = read_utterance(row, grid.rate)
-        samples.append(len(waveform))
-        return waveform
-
-    transcripts = recognizer.transcribe_many(map(read, rows), *mode)
-    texts = [transcript.text for transcript in track(transcripts, test.name, len(rows))]
-    rtf = (time.perf_counter() - began) * grid.rate / max(sum(samples), 1)
+    The texts go to `hypotheses`, which the result knows by its file name.
+    """
+    rows, recognizer = list(read_manifest(test.manifest)), recognizers[0]
+    grid, windowing = recognizer.network.grid, recognizer.windowing(*mode)
+    texts, rtf = _transcribe(recognizers, rows, mode, test.name)
+    latency = Latency()
+    if mode.chunk_ms is not None and not recognizer.rescorer:
+        short = [row for row in rows if row.duration <= _LATENCY_MAX_SECONDS]
+        sample = short[:: max(math.ceil(len(short) / _LATENCY_UTTERANCES), 1)]
+        waveforms = [read_utterance(row, grid.rate) for row in sample]
+        latency = measure_latency(recognizer, waveforms, mode.chunk_ms, mode.left_ms, mode.overlap)
     if hypotheses:
         _write_hypotheses(hypotheses, rows, texts)
     return Result(
@@ -75,6 +83,8 @@ def evaluate(
             normalise=CONVENTIONS[test.convention],
         ),
         latency_ms=windowing.mean_wait_frames * grid.frame_ms if windowing else None,
+        word_delay_ms=latency.word_delay_ms,
+        emission_chunk=latency.emission_chunk,
         lookahead_ms=grid.lookahead_ms,
         rtf=rtf,
         hypotheses=hypotheses.name if hypotheses else "",
@@ -83,8 +93,36 @@ def evaluate(
     )
 
 
+def _transcribe(
+    recognizers: Sequence[Recognizer], rows: Sequence[Utterance], mode: Mode, label: str
+) -> tuple[list[str], float]:
+    """Return the texts and the real-time factor. Each device takes every n-th row, in a thread."""
+    rate, samples = recognizers[0].sample_rate, []
+
+    def read(row: Utterance) -> np.ndarray:
+        waveform = read_utterance(row, rate)
+        samples.append(len(waveform))
+        return waveform
+
+    for recognizer in recognizers:
+        recognizer.transcribe(np.full(rate, 0.01, np.float32), *mode)  # compiling is not timed
+    began, count = time.perf_counter(), len(recognizers)
+    shares = [
+        r.transcribe_many(map(read, rows[i::count]), *mode) for i, r in enumerate(recognizers)
+    ]
+    # A thread for each share keeps its calls in order, and no more than a batch is lost to Ctrl-C.
+    threads = [ThreadPoolExecutor(1) for _ in shares]
+    try:
+        pending = [threads[i % count].submit(next, shares[i % count]) for i in range(len(rows))]
+        texts = [future.result().text for future in track(pending, label)]
+    finally:
+        for thread in threads:
+            thread.shutdown(cancel_futures=True)
+    return texts, (time.perf_counter() - began) * rate / max(sum(samples), 1)
+
+
 def evaluate_manifests(
-    recognizer: Recognizer,
+    recognizers: Sequence[Recognizer],
     system: str,
     manifests: Sequence[Path],
     mode: Mode,
@@ -92,6 +130,7 @@ def evaluate_manifests(
     out: Path | None,
 ) -> Results:
     """What `asr evaluate` does. Every manifest is read before the first is decoded."""
+    recognizer = recognizers[0]
     recognizer.windowing(*mode)
     if out and (out / ".lock").exists():
         raise UserError(f"{out}: holds an experiment, whose results would be lost; choose another")
@@ -108,7 +147,7 @@ def evaluate_manifests(
         code_version=__version__,
         systems={system: System(f"trained {recognizer.model.description.chunking}", description)},
         results=[
-            evaluate(recognizer, system, test, mode, out and out / f"{test.name}.hypotheses.jsonl")
+            evaluate(recognizers, system, test, mode, out and out / f"{test.name}.hypotheses.jsonl")
             for test in tests
         ],
     )

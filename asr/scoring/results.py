@@ -32,6 +32,8 @@ class Result(msgspec.Struct, kw_only=True):
     lm: str
     score: Score
     latency_ms: float | None  # a frame's mean wait for its chunk
+    word_delay_ms: float | None = None  # from a word's end until a live stream has settled on it
+    emission_chunk: float | None = None  # the mean index of the chunk in which that happens
     lookahead_ms: float  # the front end's own
     rtf: float
     hypotheses: str  # JSON Lines of id, speaker, text and reference; relative to results.json

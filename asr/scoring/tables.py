@@ -170,10 +170,18 @@ def _werr_groups(rows: list[Row], baseline: str | None, modes: list[str]) -> lis
 def _speed_groups(rows: list[Row], modes: list[str]) -> list[Group]:
     groups = []
     if STREAMING in modes:
-        waits = [row.mean(STREAMING, lambda cell: cell.latency_ms) for row in rows]
-        groups.append(Group("Latency", [Column("ms", waits, "{:.0f}")]))
+        measures = {"wait": "latency_ms", "word delay": "word_delay_ms"}
+        columns = [Column(name, _means(rows, field), "{:z.0f}") for name, field in measures.items()]
+        groups.append(Group("Latency, ms", columns))
+        groups.append(
+            Group("Emitting", [Column("chunk", _means(rows, "emission_chunk"), "{:.1f}")])
+        )
     factors = [Column(m, [r.mean(m, lambda c: c.rtf) for r in rows], "{:.4f}") for m in modes]
     return [*groups, Group("Real-time factor", factors)]
+
+
+def _means(rows: list[Row], field: str) -> list[float | None]:
+    return [row.mean(STREAMING, attrgetter(field)) for row in rows]
 
 
 def _streaming_notes(cells: list[Result], settings: list[str]) -> list[str]:
@@ -183,8 +191,10 @@ def _streaming_notes(cells: list[Result], settings: list[str]) -> list[str]:
     lookaheads = sorted({cell.lookahead_ms for cell in cells if cell.setting})
     return [
         *(f"{name}: {setting}." for name, setting in zip(names, settings, strict=True)),
-        "Latency is a frame's mean wait for its chunk; the front end looks a further "
+        "The wait is a frame's mean wait for its chunk; the front end looks a further "
         f"{' or '.join(f'{ms:g}' for ms in lookaheads)} ms ahead.",
+        "Word delay runs from a word's end until a live stream has settled on it, in the "
+        "emitting chunk.",
     ]
 
 
@@ -238,6 +248,8 @@ def detail_table(results: list[Result], code_versions: dict[str, str]) -> Table:
         column("CER", "score.cer", "{:.2f}"),
         *(column(name.capitalize(), f"score.{name}", "{}") for name in counts),
         column("Latency ms", "latency_ms", "{:g}"),
+        column("Word delay ms", "word_delay_ms", "{:.0f}"),
+        column("Emitting chunk", "emission_chunk", "{:.2f}"),
         column("Look-ahead ms", "lookahead_ms", "{:g}"),
         column("Real-time factor", "rtf", "{:.4f}"),
         column("Convention", "convention"),

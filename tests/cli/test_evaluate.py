@@ -47,3 +47,11 @@ def test_missing_audio_is_named_and_an_experiments_results_are_safe(trained, tmp
         == 1
     )
     assert "holds an experiment" in capsys.readouterr().err
+
+
+def test_several_devices_give_one_devices_texts(trained, tmp_path, capsys):
+    for device in ("cpu", "cpu,cpu,cpu"):
+        flags = ["--device", device, "--out", tmp_path / device]
+        evaluate(capsys, trained / "model", trained / "data/test.jsonl", *flags)
+    one, three = (path.read_text() for path in tmp_path.glob("*/test.hypotheses.jsonl"))
+    assert one == three

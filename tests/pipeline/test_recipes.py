@@ -235,7 +235,7 @@ def test_text_that_the_model_cannot_spell_needs_a_new_vocabulary(tmp_path, run, 
     assert re.search("cannot spell .*'E' x.*new_vocabulary=true", capsys.readouterr().err)
     run(exp, *command, "new_vocabulary=true")
     old, new = load_model(trained / "model"), load_model(exp / "model")
-    assert new.tokenizer.unspellable("THE") == ""
+    assert new.tokenizer.unspellable("TREE") == ""
     torch.testing.assert_close(new.network.encoder.state_dict(), old.network.encoder.state_dict())
 
 
