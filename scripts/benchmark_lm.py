@@ -1,8 +1,7 @@
-"""Time n-gram estimation on synthetic text, and the search on synthetic posteriors of real text."""
+"""Time estimating and loading a synthetic LM, and the search on synthetic posteriors."""
 
 import argparse
-import io
-import resource
+import os
 import subprocess
 import sys
 import time
@@ -10,11 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import sentencepiece
 
+from asr.data.tokenizer import TokenizerConfig, train_tokenizer
 from asr.files import read_lines
 from asr.lm.kneser_ney import estimate
 from asr.lm.ngram import NgramLM
+from asr.lm.pieces import as_pieces
 from asr.search.ctc import PrefixSearch
 
 FRAMES_PER_SECOND = 25
@@ -22,36 +22,34 @@ FRAMES_PER_WORD = 9
 HELD_OUT = 100  # sentences that the LM does not see
 
 
-def time_estimation(words: int, folder: Path) -> None:
+def time_process(what: str, *arguments: str) -> None:
+    start = time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen([sys.executable, *arguments]).pid, 0)
+    if status:
+        raise SystemExit(f"{what} failed")
+    print(
+        f"{what}: {time.perf_counter() - start:.1f} s, "
+        f"{usage.ru_utime + usage.ru_stime:.1f} CPU s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB"
+    )
+
+
+def time_large_lm(words: int, folder: Path) -> None:
     """Words drawn independently by Zipf's law repeat fewer n-grams than real text, so cost more."""
     weights = 1 / np.arange(1, 200_001)
     rng = np.random.default_rng(0)
-    text = rng.choice(len(weights), (words // 20, 20), p=weights / weights.sum())
-    np.savetxt(folder / "zipf.txt", text, fmt="W%d")
-    start = time.perf_counter()
-    command = ["-m", "asr", "lm", str(folder / "zipf.txt"), str(folder / "zipf.arpa.gz")]
-    subprocess.run([sys.executable, *command], check=True)
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(
-        f"4-gram of {words:,} words: {time.perf_counter() - start:.0f} s, "
-        f"{usage.ru_utime + usage.ru_stime:.0f} CPU s, {usage.ru_maxrss * 1024 / 1e9:.1f} GB"
-    )
-
-
-def train_tokenizer(sentences: list[str], size: int) -> sentencepiece.SentencePieceProcessor:
-    model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(sentences),
-        model_writer=model,
-        model_type="bpe",
-        vocab_size=size,
-        pad_id=0,
-        unk_id=1,
-        eos_id=2,
-        bos_id=-1,
-        minloglevel=2,
-    )
-    return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+    lengths = rng.integers(2, 12, len(weights))
+    spellings = [bytes(rng.integers(65, 91, length, np.uint8)).decode() for length in lengths]
+    text, lm = folder / "zipf.txt", folder / "zipf.arpa.gz"
+    with text.open("w") as file:
+        for block in range(0, words, 500_000):
+            size = (min(words - block, 500_000) // 20, 20)
+            for row in rng.choice(len(weights), size, p=weights / weights.sum()).tolist():
+                print(" ".join([spellings[word] for word in row]), file=file)
+    time_process(f"estimating from {words:,} words", "-m", "asr", "lm", str(text), str(lm))
+    load = "import sys; from asr.lm.ngram import NgramLM; NgramLM(sys.argv[1])"
+    time_process(f"first load of {lm.stat().st_size / 1e9:.2f} GB", "-c", load, str(lm))
+    cached = sum(path.stat().st_size for path in folder.rglob("*.npy"))
+    time_process(f"later load, from a cache of {cached / 1e9:.2f} GB", "-c", load, str(lm))
 
 
 def posteriors(tokens: list[int], words: int, size: int, trained: bool) -> np.ndarray:
@@ -91,22 +89,24 @@ def time_stream(search: PrefixSearch, utterances: list[np.ndarray]) -> None:
         print(f"stream, hour {hour + 1}: {chunk_ms:.2f} ms a chunk")
 
 
-def time_search(sentences: list[str], folder: Path) -> None:
-    known, held_out, path = sentences[:-HELD_OUT], sentences[-HELD_OUT:], folder / "lm.arpa"
-    estimate(known, path)
-    print("| pieces | posteriors | greedy | beam 50 | with LM | with LM, again |")
-    for size in (5000, 256):
-        tokenizer = train_tokenizer(known, size)
-        pieces = [tokenizer.id_to_piece(token) for token in range(size)]
-        for trained in (False, True):
-            data = [
-                posteriors(tokenizer.encode(s), len(s.split()), size, trained) for s in held_out
-            ]
-            plain, fused = PrefixSearch(pieces), PrefixSearch(pieces, lm=NgramLM(path))
-            plain.decode(data[0])  # compiles
-            speeds = [speed(s, data) for s in (PrefixSearch(pieces, 1), plain, fused, fused)]
-            print(f"| {size} | {'peaked' if trained else 'flat'} | {' | '.join(speeds)} |")
-    time_stream(fused, data)
+def time_search(text: Path, folder: Path) -> None:
+    sentences = [line for _, line in read_lines(text)]
+    known, held_out = sentences[:-HELD_OUT], sentences[-HELD_OUT:]
+    tokenizer = train_tokenizer(lambda: known, TokenizerConfig())
+    pieces = tokenizer.pieces
+    estimate(known, folder / "words.arpa")
+    estimate(as_pieces(known, tokenizer, text), folder / "pieces.arpa", vocabulary=pieces[3:])
+    fused = [PrefixSearch(pieces, lm=NgramLM(folder / f"{u}.arpa")) for u in ("words", "pieces")]
+    searches = [PrefixSearch(pieces, 1), PrefixSearch(pieces), *fused]
+    print("| posteriors | greedy | beam 50 | 4-gram of words | 4-gram of pieces |")
+    for trained in (False, True):
+        data = [
+            posteriors(tokenizer.encode(s), len(s.split()), len(pieces), trained) for s in held_out
+        ]
+        fused[0].decode(data[0])  # compiles
+        speeds = [speed(search, data) for search in searches]
+        print(f"| {'peaked' if trained else 'flat'} | {' | '.join(speeds)} |")
+    time_stream(fused[0], data)
 
 
 def main() -> None:
@@ -115,8 +115,9 @@ def main() -> None:
     parser.add_argument("--words", type=int, default=10_000_000, help="of the synthetic text")
     args = parser.parse_args()
     with TemporaryDirectory() as folder:
-        time_estimation(args.words, Path(folder))
-        time_search([line for _, line in read_lines(args.text)], Path(folder))
+        os.environ["XDG_CACHE_HOME"] = folder
+        time_large_lm(args.words, Path(folder))
+        time_search(args.text, Path(folder))
 
 
 if __name__ == "__main__":
