@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from asr.kernels.attention import MIN_SPARSE_HEAD_SIZE
 from asr.model.blocks import ConformerBlock, TransformerBlock
 from asr.model.encoder import Encoder
+from asr.model.network import Network
 from asr.model.subsampling import Subsampling
 from asr.train.config import Optimisation
 from asr.train.graphs import GraphedForward
@@ -15,9 +16,11 @@ from asr.train.muon import MuonAndAdamW
 
 
 def has_fast_path(network: nn.Module, device: torch.device) -> bool:
-    """bf16 needs an Ampere GPU or a later one."""
+    """bf16 needs an Ampere GPU or a later one, and compiled blocks need fixed shapes."""
+    changing_shapes = isinstance(network, Network) and network.config.positions == "relative"
     return (
         device.type == "cuda"
+        and not changing_shapes
         and torch.cuda.get_device_capability(device) >= (8, 0)
         and _encoder(network).head_width >= MIN_SPARSE_HEAD_SIZE
     )
