@@ -11,6 +11,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import torch
+from msgspec.structs import replace
 from training_benchmark.command import Command
 from training_benchmark.steps import Row, Timing, time_row
 
@@ -19,6 +20,7 @@ from asr.model.config import ModelConfig
 
 BASELINE, OURS = Row("SpeechBrain", "speechbrain"), Row("ours")
 WIDE = ModelConfig(subsampling_kind="wide", subsampling_channels=512)
+IMPORTED = replace(WIDE, positions="relative", convolution_norm="fixed")
 ROWS = [
     BASELINE,
     Row("SpeechBrain, compiled", "speechbrain", compiled=True),
@@ -27,6 +29,7 @@ ROWS = [
     OURS,
     Row("ours, CUDA graphs", cuda_graphs=True),
     Row("ours, ESPnet's subsampling", model=WIDE),
+    Row("ours, imported from ESPnet", model=IMPORTED),
     Row("ours, full context", chunking=FULL_CONTEXT),
 ]
 

@@ -1,12 +1,11 @@
 """Log-mel filterbanks with global normalisation, computed on the model's device."""
 
+import math
 from collections.abc import Iterable
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torchaudio.compliance.kaldi import get_mel_banks
-from torchaudio.functional import melscale_fbanks
 
 from asr.settings import NonNegative, Positive, PositiveInt, Settings
 
@@ -60,24 +59,40 @@ class FeatureConfig(Settings, frozen=True):
 
 
 def _kaldi_window_and_filters(config: FeatureConfig) -> tuple[Tensor, Tensor]:
+    """The triangles are straight on the mel scale."""
     povey = torch.hann_window(config.window_samples, periodic=False).pow(0.85)
-    band = config.low_hz, config.top_hz
-    filters, _ = get_mel_banks(
-        config.mel_bins, config.fft_samples, config.sample_rate, *band, 100.0, -500.0, 1.0
-    )
+    bins, band = (1127 * torch.log1p(hz / 700) for hz in _bins_and_band_hz(config))
     # The window's first weight is zero, so pre-emphasis needs no sample before the frame.
-    return povey[1:] * _INT16_SCALE, nn.functional.pad(filters, (0, 1)).T
+    return povey[1:] * _INT16_SCALE, _triangles(bins, _spaced(band, config))
 
 
 def _espnet_window_and_filters(config: FeatureConfig) -> tuple[Tensor, Tensor]:
-    spare = config.fft_samples - config.window_samples
+    """Slaney's scale, linear up to 1 kHz; the triangles are straight in hertz, and of area 1."""
+    spare, step = config.fft_samples - config.window_samples, math.log(6.4) / 27
     hann = nn.functional.pad(
         torch.hann_window(config.window_samples), (spare // 2, spare - spare // 2)
     )
-    bins, band = config.fft_samples // 2 + 1, (config.low_hz, config.top_hz)
-    return hann, melscale_fbanks(
-        bins, *band, config.mel_bins, config.sample_rate, "slaney", "slaney"
+    bins, band = _bins_and_band_hz(config)
+    mels = _spaced(
+        torch.where(band < 1000, band * 15 / 1000, 15 + (band / 1000).log() / step), config
     )
+    edges = torch.where(mels < 15, mels * 1000 / 15, 1000 * ((mels - 15) * step).exp())
+    return hann, _triangles(bins, edges) * 2 / (edges[2:] - edges[:-2])
+
+
+def _bins_and_band_hz(config: FeatureConfig) -> tuple[Tensor, Tensor]:
+    bins = torch.fft.rfftfreq(config.fft_samples, 1 / config.sample_rate, dtype=torch.float64)
+    return bins, bins.new_tensor([config.low_hz, config.top_hz])
+
+
+def _spaced(band: Tensor, config: FeatureConfig) -> Tensor:
+    return torch.linspace(band[0], band[1], config.mel_bins + 2, dtype=band.dtype)
+
+
+def _triangles(bins: Tensor, edges: Tensor) -> Tensor:
+    """[bins, filters]: filter i rises from edge i to edge i + 1, and falls to edge i + 2."""
+    offsets, widths = bins[:, None] - edges, edges.diff()
+    return torch.minimum(offsets[:, :-2] / widths[:-1], -offsets[:, 2:] / widths[1:]).clamp(min=0)
 
 
 class LogMel(nn.Module):
@@ -99,7 +114,7 @@ class LogMel(nn.Module):
         self.floor = torch.finfo(torch.float32).eps if self.kaldi else 1e-10
         make = _kaldi_window_and_filters if self.kaldi else _espnet_window_and_filters
         for name, value in zip(("window", "filters"), make(config), strict=True):
-            self.register_buffer(name, value, persistent=False)
+            self.register_buffer(name, value.float(), persistent=False)
         self.register_buffer("mean", torch.zeros(config.mel_bins))
         self.register_buffer("std", torch.ones(config.mel_bins))
 

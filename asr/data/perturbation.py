@@ -33,7 +33,7 @@ class Perturbation:
 
     def _frames(self, rows: np.ndarray, speeds: np.ndarray) -> np.ndarray:
         samples = np.rint(self.index.seconds[rows] / speeds * self.grid.rate)
-        return self.grid.frames(samples.astype(np.int64))
+        return self.grid.recording_frames(samples.astype(np.int64))
 
     def _fits(self, rows: np.ndarray, speeds: np.ndarray) -> np.ndarray:
         return self._frames(rows, speeds) >= np.maximum(self.index.ctc_frames[rows], 1)

@@ -18,14 +18,19 @@ class Cache(NamedTuple):
     convolution: Tensor | None = None  # [streams, past_taps, width]
 
 
-def feed_forward(config: ModelConfig) -> nn.Module:
-    return nn.Sequential(
-        nn.LayerNorm(config.width),
-        nn.Linear(config.width, config.feed_forward),
-        nn.SiLU(),
-        Dropout(config.dropout),
-        nn.Linear(config.feed_forward, config.width),
-    )
+class FeedForward(nn.Sequential):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(
+            nn.LayerNorm(config.width),
+            nn.Linear(config.width, config.feed_forward),
+            nn.SiLU(),
+            Dropout(config.dropout),
+            nn.Linear(config.feed_forward, config.width),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Spelt out, since `compile()` passes over the methods of PyTorch's own modules."""
+        return super().forward(x)
 
 
 class ConformerBlock(nn.Module):
@@ -34,12 +39,12 @@ class ConformerBlock(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.parallel = config.block == "pconf"
-        self.first_feed_forward = feed_forward(config)
+        self.first_feed_forward = FeedForward(config)
         self.attention = SelfAttention(config)
         self.convolution = Convolution(
             config.width, config.kernel, config.convolution, config.convolution_norm == "fixed"
         )
-        self.second_feed_forward = feed_forward(config)
+        self.second_feed_forward = FeedForward(config)
         self.norm = nn.LayerNorm(config.width)
         self.dropout = Dropout(config.dropout)
         self.history_frames = max(self.convolution.past_taps)
@@ -62,7 +67,7 @@ class TransformerBlock(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.attention = SelfAttention(config)
-        self.feed_forward = feed_forward(config)
+        self.feed_forward = FeedForward(config)
         self.dropout = Dropout(config.dropout)
 
     def forward(

@@ -27,11 +27,12 @@ class Subsampling(nn.Module):
                 nn.init.kaiming_normal_(layer.weight, nonlinearity=gain)  # type: ignore[arg-type]
                 nn.init.zeros_(layer.bias)
         self.convolutions = nn.Sequential(*layers)
-        self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if config.subsampling_kind == "separable":  # a wide layer's CPU gradient would be slower
+            self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         bins = (config.features.mel_bins + 1) // config.subsampling - 1
         self.output = nn.Linear(bins * channels, config.width)
 
     def forward(self, features: Tensor) -> Tensor:
         """[batch, feature_frames, mel_bins] to [batch, frames, width]."""
-        image = self.convolutions(features.unsqueeze(-1).permute(0, 3, 1, 2))
+        image = self.convolutions(features.unsqueeze(1))
         return self.output(image.permute(0, 2, 3, 1).flatten(2))

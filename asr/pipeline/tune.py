@@ -76,7 +76,7 @@ def tune_fusion(recognizer: Recognizer, lm: NgramLM, dev: DevSample, config: Tun
     posteriors = [recognizer.log_probs(encoded) for encoded in dev.encoded]
 
     def wer(candidate: Recognizer) -> float:
-        return dev.wer(candidate.search.decode(log_probs)[0] for log_probs in posteriors)
+        return dev.wer(ranked[0] for ranked in candidate.search.decode_many(posteriors))
 
     grid = track(list(product(config.lm_weights, config.word_bonuses)), "tuning")
     candidates = [Candidate(weights, wer(recognizer.with_lm(lm, *weights))) for weights in grid]
@@ -89,7 +89,10 @@ def tune_rescoring(
     recognizer: Recognizer, rescorer: Rescorer, dev: DevSample, config: TuneConfig
 ) -> Tuning:
     """The weights are the Transformer LM's, the attention decoder's and the word bonus."""
-    lists = [recognizer.rivals(encoded, rescorer) for encoded in track(dev.encoded, "rescoring")]
+    n_best = recognizer.search.decode_many(
+        list(map(recognizer.log_probs, dev.encoded)), rescorer.config.n_best
+    )
+    lists = list(map(rescorer.weigh, n_best, track(dev.encoded, "rescoring")))
 
     def wer(*weights: float) -> float:
         return dev.wer(rivals.best(weights) for rivals in lists)

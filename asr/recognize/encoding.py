@@ -41,9 +41,9 @@ def encode_packed(
 def encode_streamed(
     network: Network, waveforms: Sequence[np.ndarray], windowing: Windowing
 ) -> list[Tensor]:
-    longest = network.grid.frames(max(map(len, waveforms)))
+    longest = network.grid.recording_frames(max(map(len, waveforms)))
     windowing = replace(windowing, left_frames=min(windowing.left_frames, longest))
     state = network.initial_state(windowing.left_frames)
-    streams = [EncoderStream(state, waveform, ended=True) for waveform in waveforms]
+    streams = [EncoderStream(state, network.grid.mirrored(w), ended=True) for w in waveforms]
     nothing = encode_packed(network, [waveforms[0][:0]])
     return [torch.cat(parts or nothing) for parts in advance(network, streams, windowing)]

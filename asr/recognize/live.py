@@ -4,10 +4,10 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from asr.data.audio import as_samples
+from asr.data.packing import FrameGrid
 from asr.errors import UserError
 from asr.recognize.cutting import Clip, Cutter
 from asr.recognize.streaming import EncoderStream, Windowing, run_window
@@ -24,16 +24,15 @@ class _FirstPass:
 
     def __init__(self, recognizer: "Recognizer", windowing: Windowing, start: int) -> None:
         state = recognizer.network.initial_state(windowing.left_frames)
-        self.encoder = EncoderStream(state, np.zeros(0, np.float32))
+        self.encoder = EncoderStream(state)
         self.beam = recognizer.search.start()
         self.start = start
         self.given = 0  # samples of the clip
         self.partial: tuple[Segment, ...] | None = ()  # None: the beam has moved on
 
-    def extend(self, clip: Clip, closed: bool) -> None:
-        if len(new := clip.samples[self.given :]):
-            self.encoder.samples = np.concatenate([self.encoder.samples, new])
-        self.given, self.encoder.ended = len(clip.samples), closed
+    def extend(self, clip: Clip, grid: FrameGrid, closed: bool) -> None:
+        self.encoder.extend(clip.samples[self.given :], grid, closed)
+        self.given = len(clip.samples)
 
 
 class Stream:
@@ -129,7 +128,7 @@ class Stream:
             # A clip that grew too long is cut in its past, and has to be decoded again.
             if first is None or first.start != clip.start or first.given > len(clip.samples):
                 first = self._first_pass = _FirstPass(recognizer, self._windowing, clip.start)
-            first.extend(clip, closed)
+            first.extend(clip, grid, closed)
             if first.encoder.is_due(grid, self._windowing):
                 return first
             if not closed:

@@ -28,7 +28,7 @@ from asr.recognize.streaming import Windowing
 from asr.recognize.transcript import Segment, Transcript, segments_of
 from asr.search.ctc import HOT_WORD_BONUS, PrefixSearch
 from asr.search.hypothesis import Hypothesis
-from asr.search.rescore import Rescorer, Rivals
+from asr.search.rescore import Rescorer
 
 log = logging.getLogger(__name__)
 
@@ -176,10 +176,6 @@ class Recognizer:
         encoded = (one for _, batch in self._encode_clips(clips, windowing) for one in batch)
         return map(torch.cat, _by_recording(encoded, ends))
 
-    def rivals(self, encoded: torch.Tensor, rescorer: Rescorer) -> Rivals:
-        n_best = self.search.decode(self.log_probs(encoded), rescorer.config.n_best)
-        return rescorer.weigh(n_best, encoded)
-
     @torch.inference_mode()
     def log_probs(self, encoded: torch.Tensor) -> np.ndarray:
         """CTC log-probabilities [..., frames, vocabulary] of the encoder's output."""
@@ -189,9 +185,8 @@ class Recognizer:
         n_best = max(self.n_best, rescorer.config.n_best)
         lists, ranked = self.search.decode_many(list(map(self.log_probs, batch)), n_best), []
         for hypotheses, encoded in zip(lists, batch, strict=True):
-            gains = rescorer.weigh(hypotheses, encoded).evidence @ rescorer.config.weights
-            pairs = zip(hypotheses, gains.tolist(), strict=True)
-            rescored = [replace(h, score=h.score + gain) for h, gain in pairs]
+            scores = rescorer.weigh(hypotheses, encoded).scores(rescorer.config.weights).tolist()
+            rescored = [replace(h, score=s) for h, s in zip(hypotheses, scores, strict=True)]
             ranked.append(sorted(rescored, key=lambda h: -h.score))
         return ranked
 

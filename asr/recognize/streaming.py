@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -45,8 +45,21 @@ class Windowing:
 @dataclass
 class EncoderStream:
     state: StreamState
-    samples: np.ndarray  # from the first frame that is not yet committed
+    # From the first frame that is not yet committed.
+    samples: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     ended: bool = False
+    _start_is_mirrored: bool = False
+
+    def extend(self, samples: np.ndarray, grid: FrameGrid, ended: bool = False) -> None:
+        """Add samples, and each of the recording's mirrored margins once it is known."""
+        if len(samples):
+            self.samples = np.concatenate([self.samples, samples])
+        if 0 < grid.margin < len(self.samples):
+            owed = not self._start_is_mirrored, ended and not self.ended
+            if any(owed):
+                self.samples = np.pad(self.samples, grid.margin * np.array(owed), mode="reflect")
+                self._start_is_mirrored = True
+        self.ended = ended
 
     def is_due(self, grid: FrameGrid, windowing: Windowing) -> bool:
         return len(self.samples) >= grid.samples(1 if self.ended else windowing.chunk_frames)

@@ -24,9 +24,11 @@ class Rivals(NamedTuple):
     hypotheses: Sequence[Hypothesis]
     evidence: np.ndarray
 
+    def scores(self, weights: Sequence[float]) -> np.ndarray:
+        return [hypothesis.score for hypothesis in self.hypotheses] + self.evidence @ weights
+
     def best(self, weights: Sequence[float]) -> Hypothesis:
-        scores = [hypothesis.score for hypothesis in self.hypotheses] + self.evidence @ weights
-        return self.hypotheses[int(scores.argmax())]
+        return self.hypotheses[int(self.scores(weights).argmax())]
 
 
 @dataclass(frozen=True)

@@ -54,13 +54,15 @@ class UpdateReader:
     def _read(self, number: int, speed: float, frames: int) -> tuple[np.ndarray, list[int]]:
         row, grid = self.perturbation.index[number], self.config.model.grid
         waveform, tokens = read_utterance(row, grid.rate, speed), self.tokenizer.encode(row.text)
-        found = grid.frames(len(waveform))
+        found = grid.recording_frames(len(waveform))
         if not max(ctc_frames(tokens), 1) <= found <= frames + _DURATION_TOLERANCE_FRAMES:
             raise UserError(
                 f"{row.audio_filepath}: {row.id} lasts {len(waveform) * speed / grid.rate:.2f} s, "
                 f"but the manifest says {row.duration:.2f} s; write it again with `asr manifest`"
             )
-        return waveform[: grid.samples(frames)], tokens
+        return waveform[
+            : grid.samples(frames + 1) - 1 - 2 * grid.margin
+        ], tokens  # `frames` at most
 
 
 def make_batch(

@@ -5,8 +5,10 @@ import math
 import torch
 from torch import Tensor, nn
 
+from asr.errors import UserError
 from asr.kernels.attention import MIN_SPARSE_HEAD_SIZE
-from asr.model.blocks import ConformerBlock, TransformerBlock
+from asr.model.blocks import ConformerBlock, FeedForward, TransformerBlock
+from asr.model.convolution import Convolution
 from asr.model.encoder import Encoder
 from asr.model.network import Network
 from asr.model.subsampling import Subsampling
@@ -16,11 +18,9 @@ from asr.train.muon import MuonAndAdamW
 
 
 def has_fast_path(network: nn.Module, device: torch.device) -> bool:
-    """bf16 needs an Ampere GPU or a later one, and compiled blocks need fixed shapes."""
-    changing_shapes = isinstance(network, Network) and network.config.positions == "relative"
+    """bf16 needs an Ampere GPU or a later one."""
     return (
         device.type == "cuda"
-        and not changing_shapes
         and torch.cuda.get_device_capability(device) >= (8, 0)
         and _encoder(network).head_width >= MIN_SPARSE_HEAD_SIZE
     )
@@ -31,11 +31,16 @@ def compile_blocks(network: nn.Module, cuda_graphs: bool = False) -> None:
 
     Blocks share one compilation, and DDP can send one's gradients while the next is computed.
     With `cuda_graphs`, the whole encoder is one launch, and its gradients arrive together.
+    Transformer-XL attention changes shape with every batch, so it stays outside both.
     """
     # Under DDP, Dynamo would cut each block into pieces the size of a gradient bucket.
     torch._dynamo.config.optimize_ddp = False
+    relative = isinstance(network, Network) and network.config.positions == "relative"
+    if relative and cuda_graphs:
+        raise UserError("trainer.cuda_graphs needs fixed shapes, so model.positions=rotary")
+    parts = (FeedForward, Convolution) if relative else (ConformerBlock, TransformerBlock)
     for module in network.modules():
-        if isinstance(module, Subsampling | ConformerBlock | TransformerBlock):
+        if isinstance(module, (Subsampling, *parts)):
             module.compile(fullgraph=True, dynamic=False)
     if cuda_graphs:
         encoder = _encoder(network)

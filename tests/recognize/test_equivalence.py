@@ -23,12 +23,12 @@ lengths = st.integers(0, 24_000)
 
 
 def feed(network, waveform, cuts, windowing):
-    stream = EncoderStream(network.initial_state(windowing.left_frames), waveform[:0])
+    stream = EncoderStream(network.initial_state(windowing.left_frames))
     outputs = [torch.zeros(0, network.config.width)]
     for start, end in pairwise([0, *sorted(cuts), len(waveform)]):
-        stream.samples = np.concatenate([stream.samples, waveform[start:end]])
+        stream.extend(waveform[start:end], network.grid)
         outputs += advance(network, [stream], windowing)[0]
-    stream.ended = True
+    stream.extend(waveform[:0], network.grid, ended=True)
     return torch.cat(outputs + advance(network, [stream], windowing)[0])
 
 

@@ -109,6 +109,20 @@ def test_accumulated_gradients_equal_the_plain_ones_with_one_compilation(cuda_gr
     assert counters["stats"]["unique_graphs"] <= 2  # the subsampling, and all blocks
 
 
+def test_with_relative_positions_all_but_attention_compiles_once_and_runs_in_bf16():
+    model = msgspec.structs.replace(CONFIG.model, positions="relative", convolution_norm="fixed")
+    plain, fast = with_optimizer(make_network(model)), with_optimizer(make_network(model))
+    torch.compiler.reset()
+    compile_blocks(fast[0])
+    counters.clear()
+    for pack in PACKS[0], PACKS[1], PACKS[3]:
+        expected = update(*plain, [noise_batch(*pack)], False, False)
+        actual = update(*fast, [noise_batch(*pack, CAPACITY)], True, True)
+        assert_close(actual, expected, atol=0, rtol=0.02)
+        assert torch.cosine_similarity(flat_gradient(fast[0]), flat_gradient(plain[0]), 0) > 0.99
+    assert counters["stats"]["unique_graphs"] == 3  # subsampling, feed-forward and convolution
+
+
 def read_an4(real_data, count):
     """Waveforms of up to 3 s, with their texts as letters."""
     with tarfile.open(real_data / "an4.tar") as tar:

@@ -1,12 +1,10 @@
-import msgspec
 import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
 
 from asr.train.config import Optimisation
-from asr.train.step import arm_optimizer, has_fast_path, learning_rate, make_optimizer
-from tests.train import examples
+from asr.train.step import arm_optimizer, learning_rate, make_optimizer
 
 CONFIG = Optimisation(lr=0.1, warmup_steps=4, weight_decay=0.2)
 
@@ -41,10 +39,3 @@ def test_updates_equal_clipping_then_adamw_and_one_that_is_not_finite_leaves_no_
 def test_the_learning_rate_rises_linearly_then_falls_along_a_cosine():
     rates = [learning_rate(step, 7, CONFIG) for step in range(7)]
     assert rates == pytest.approx([0.025, 0.05, 0.075, 0.1, 0.1, 0.075, 0.025])
-
-
-def test_relative_positions_take_the_plain_path_since_their_shapes_change(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
-    for positions, fast in {"rotary": True, "relative": False}.items():
-        model = msgspec.structs.replace(examples.CONFIG.model, positions=positions)
-        assert has_fast_path(examples.make_network(model), torch.device("cuda")) == fast
