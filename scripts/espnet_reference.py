@@ -103,7 +103,8 @@ def train(model: Any, waveforms: list[np.ndarray], texts: list[list[int]], epoch
     layers = (m for m in model.encoder.modules() if isinstance(m, torch.nn.Linear))
     hidden = [layer.weight for layer in layers]
     others = [weight for weight in model.parameters() if weight not in set(hidden)]
-    optimizer = MuonAndAdamW([{"params": others}, {"params": hidden, "muon": True}], fused=True)
+    groups: list[dict] = [{"params": others}, {"params": hidden, "muon": True}]
+    optimizer = MuonAndAdamW(groups, fused=True)
     by_length = np.argsort([len(waveform) for waveform in waveforms])
     batches = np.array_split(by_length, len(by_length) // 8)
     schedule, rng = Optimisation(lr=0.004, warmup_steps=50), np.random.default_rng(0)

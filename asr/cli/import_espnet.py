@@ -20,6 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from asr.model.espnet.convert import import_espnet, locate
 
-    files = (Path(args.config), args.checkpoint) if args.checkpoint else locate(args.config)
-    import_espnet(*files, args.out, args.bpe_model)
+    config, checkpoint = (
+        (Path(args.config), args.checkpoint) if args.checkpoint else locate(args.config)
+    )
+    import_espnet(config, checkpoint, args.out, args.bpe_model)
     print(args.out)

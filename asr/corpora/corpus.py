@@ -17,7 +17,7 @@ from asr.settings import Settings
 
 
 class DatasetConfig(Settings, frozen=True):
-    name: str = "custom"  # a module of asr.corpora
+    name: str = "custom"  # a module of asr.corpora; `ready` leaves data.train unprepared
     train: tuple[str, ...] = ()  # splits as the corpus names them; for `custom`, paths of sources
     dev: tuple[str, ...] = ()
     test: tuple[str, ...] = ()

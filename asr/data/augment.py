@@ -57,4 +57,4 @@ def draw_masks(
 def _stripes(rng: np.random.Generator, size: int, count: int, widest: int) -> np.ndarray:
     widths = rng.integers(0, min(widest, size), (count, 1), endpoint=True)
     offsets = np.arange(size) - rng.integers(0, size - widths, endpoint=True)
-    return ((offsets >= 0) & (offsets < widths)).any(axis=0)
+    return np.logical_or.reduce((offsets >= 0) & (offsets < widths))

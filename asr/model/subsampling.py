@@ -24,7 +24,7 @@ class Subsampling(nn.Module):
             # PyTorch's default shrinks the signal until the blocks' random outputs drown it.
             if isinstance(layer, nn.Conv2d) and layer.bias is not None:
                 gain = "linear" if layer.groups > 1 else "relu"
-                nn.init.kaiming_normal_(layer.weight, nonlinearity=gain)  # type: ignore[arg-type]
+                nn.init.kaiming_normal_(layer.weight, nonlinearity=gain)
                 nn.init.zeros_(layer.bias)
         self.convolutions = nn.Sequential(*layers)
         if config.subsampling_kind == "separable":  # a wide layer's CPU gradient would be slower

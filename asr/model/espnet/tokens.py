@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from google.protobuf.message import DecodeError
-from sentencepiece import sentencepiece_model_pb2 as proto
+from sentencepiece import sentencepiece_model_pb2
 
 from asr.data.tokenizer import BLANK, END, UNKNOWN, Tokenizer
 from asr.errors import UserError
 
+proto: Any = sentencepiece_model_pb2  # its classes are made at run time
 _Piece = proto.ModelProto.SentencePiece
 _SPECIAL = ["<blank>", "<unk>", "<sos/eos>"]
 
