@@ -12,11 +12,9 @@ import numpy as np
 
 from asr.errors import UserError
 from asr.lm.arpa import MARKERS
-from asr.lm.binary import BinaryModel, is_binary, require_kenlm
+from asr.lm.binary import BinaryModel, is_binary
 from asr.lm.cache import Arrays, cached
 from asr.lm.lexicon import build_lexicon
-
-__all__ = ["NgramLM", "require_kenlm"]
 
 log = logging.getLogger(__name__)
 

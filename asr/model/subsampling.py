@@ -23,12 +23,14 @@ class Subsampling(nn.Module):
         for layer in layers:
             # PyTorch's default shrinks the signal until the blocks' random outputs drown it.
             if isinstance(layer, nn.Conv2d) and layer.bias is not None:
-                gain = "linear" if layer.groups > 1 else "relu"
-                nn.init.kaiming_normal_(layer.weight, nonlinearity=gain)
+                rectified = layer.groups == 1
+                nn.init.kaiming_normal_(
+                    layer.weight, nonlinearity="relu" if rectified else "linear"
+                )
                 nn.init.zeros_(layer.bias)
         self.convolutions = nn.Sequential(*layers)
         if config.subsampling_kind == "separable":  # a wide layer's CPU gradient would be slower
-            self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.convolutions.to(memory_format=torch.channels_last)
         bins = (config.features.mel_bins + 1) // config.subsampling - 1
         self.output = nn.Linear(bins * channels, config.width)
 

@@ -8,7 +8,6 @@ import msgspec
 
 from asr import __version__
 from asr.data.tokenizer import TokenizerConfig
-from asr.lm.ngram import require_kenlm
 from asr.pipeline import lm_stages
 from asr.pipeline import training_stages as stages
 from asr.pipeline.config import RecipeConfig
@@ -29,8 +28,6 @@ def run_recipe(rows: Sequence[RecipeConfig], first: str, last: str) -> str:
     """Run the stages from `first` to `last`; return the table, if that reaches the report."""
     config = rows[-1]
     runner = Runner(Path(config.exp), first, last)
-    if not config.trained and (config.lm.source != "none" or config.lm.file):
-        require_kenlm()
     with launch.lead(config.trainer), runner.session():
         data = stages.prepare(runner, config)
         if config.trained:

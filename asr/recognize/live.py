@@ -25,7 +25,7 @@ class _FirstPass:
     def __init__(self, recognizer: "Recognizer", windowing: Windowing, start: int) -> None:
         state = recognizer.network.initial_state(windowing.left_frames)
         self.encoder = EncoderStream(state)
-        self.beam = recognizer.search.start()
+        self.beam = recognizer.search.start(recognizer.n_best)
         self.start = start
         self.given = 0  # samples of the clip
         self.partial: tuple[Segment, ...] | None = ()  # None: the beam has moved on

@@ -60,9 +60,8 @@ class UpdateReader:
                 f"{row.audio_filepath}: {row.id} lasts {len(waveform) * speed / grid.rate:.2f} s, "
                 f"but the manifest says {row.duration:.2f} s; write it again with `asr manifest`"
             )
-        return waveform[
-            : grid.samples(frames + 1) - 1 - 2 * grid.margin
-        ], tokens  # `frames` at most
+        longest = grid.samples(frames + 1) - 1 - 2 * grid.margin  # that still gives `frames`
+        return waveform[:longest], tokens
 
 
 def make_batch(

@@ -239,16 +239,16 @@ def test_text_that_the_model_cannot_spell_needs_a_new_vocabulary(tmp_path, run, 
     torch.testing.assert_close(new.network.encoder.state_dict(), old.network.encoder.state_dict())
 
 
-def test_without_kenlm_a_recipe_says_so_first_and_runs_without_an_lm(
+def test_without_kenlm_only_a_binary_lm_fails_and_before_any_training(
     tmp_path, run, librispeech, monkeypatch, capsys
 ):
     monkeypatch.setitem(sys.modules, "kenlm", None)
-    assert main([*librispeech, f"exp={tmp_path / 'exp'}"]) == 1
+    exp, binary = tmp_path / "exp", tmp_path / "lm.bin"
+    binary.write_bytes(b"mmap lm http://kheafield.com/code format version 5\n")
+    assert main([*librispeech, f"exp={exp}", f"lm.file={binary}"]) == 1
     assert "needs kenlm" in capsys.readouterr().err
-    assert not (tmp_path / "exp").exists()
-    assert "finetuned/decode" in run(
-        tmp_path / "exp", *librispeech, "lm.source=none", "--to", "decode"
-    )
+    assert not (exp / "pretrained").exists()
+    assert "finetuned/decode-lm" in run(exp, *librispeech, "--to", "decode")
 
 
 def test_an_lm_in_another_letter_case_stops_the_run_before_training(
