@@ -58,20 +58,20 @@ def build_index(rows: Iterable[Utterance], tokenizer: Tokenizer, folder: Path) -
                 unspellable.update(tokenizer.unspellable(row.text))
     if not seconds:
         raise UserError("the training set has no utterances")
-    _report_unspellable(unspellable, characters)
+    remedy = (
+        "write the text as the model does, or start a new output layer with new_vocabulary=true"
+    )
+    report_unspellable(unspellable, characters, "training text", remedy)
     for name, values in {"offsets": offsets, "seconds": seconds, "ctc_frames": frames}.items():
         np.save(folder / f"{name}.npy", np.asarray(values))
 
 
-def _report_unspellable(counts: Counter[str], characters: int) -> None:
+def report_unspellable(counts: Counter[str], characters: int, text: str, remedy: str) -> None:
     if not counts:
         return
     share = counts.total() / characters
     listed = ", ".join(f"{character!r} x{n}" for character, n in counts.most_common(30))
-    finding = (
-        f"the tokenizer cannot spell {share:.2%} of the training text ({listed}); "
-        "write the text as the model does, or start a new output layer with new_vocabulary=true"
-    )
+    finding = f"the tokenizer cannot spell {share:.2%} of the {text} ({listed}); {remedy}"
     if share > _MOST_UNSPELLABLE:
         raise UserError(finding)
     log.warning(finding)

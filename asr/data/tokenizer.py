@@ -14,6 +14,7 @@ from asr.settings import PositiveInt, Settings
 
 BLANK, UNKNOWN, END = 0, 1, 2  # END also starts the attention decoder's input
 _TAG = re.compile(r"<[^<>\s]+>")
+_NO_CHARACTER = "\U0010ffff"
 _RESERVED = {"<blank>", "<unk>", "</s>"}
 
 
@@ -37,7 +38,8 @@ class Tokenizer:
             raise UserError(f"{path}: not a SentencePiece model; restore the file") from None
 
     def encode(self, text: str) -> list[int]:
-        return self._model.encode(_single_spaced(text))
+        """A literal <unk>, as Kaldi's transcripts have, becomes the unknown token."""
+        return self._model.encode(_single_spaced(text.replace("<unk>", _NO_CHARACTER)))
 
     def decode(self, tokens: Sequence[int]) -> str:
         spelled = "".join(self.pieces[token] for token in tokens if token > END)
@@ -45,7 +47,7 @@ class Tokenizer:
 
     def unspellable(self, text: str) -> str:
         """The characters of `text` that no piece covers."""
-        pieces = self._model.encode(_single_spaced(text), out_type=str)
+        pieces = self._model.encode(_spellable(text), out_type=str)
         return "".join(piece for piece in pieces if self._model.piece_to_id(piece) == UNKNOWN)
 
 
@@ -56,7 +58,7 @@ def train_tokenizer(texts: Callable[[], Iterable[str]], config: TokenizerConfig)
     sentencepiece.set_random_generator_seed(0)
     try:
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=map(_single_spaced, texts()),
+            sentence_iterator=map(_spellable, texts()),
             model_writer=serialized,
             model_type=config.kind,
             vocab_size=100_000 if config.kind == "char" else config.size,
@@ -82,6 +84,10 @@ def train_tokenizer(texts: Callable[[], Iterable[str]], config: TokenizerConfig)
             ) from None
         raise UserError(f"cannot learn a tokenizer; are the transcripts empty? ({error})") from None
     return Tokenizer(serialized.getvalue())
+
+
+def _spellable(text: str) -> str:
+    return _single_spaced(text.replace("<unk>", " "))
 
 
 def _single_spaced(text: str) -> str:

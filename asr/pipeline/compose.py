@@ -70,13 +70,15 @@ def _compose_one(
         store.store("chosen", OmegaConf.load(path), group="recipe", package="_global_")
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
             values: Any = OmegaConf.to_container(hydra.compose("config", overrides), resolve=True)
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
         message = str(error).partition("Config search path")[0] or repr(error.__cause__)
         raise UserError(f"recipe {recipe}: {' '.join(message.split())}") from None
     for key, text in paths.items():
         group, _, name = key.rpartition(".")
         text = os.path.expanduser(text)  # noqa: PTH111 (a Path would mangle a URL)
         (values[group] if group else values)[name] = [text] if key in _SPLITS else text
+    for split in ("train", "dev", "test"):
+        convert(values["data"][split], list[str], f"recipe {recipe}: data.{split}")
     apply_rules(values, given, single_run, in_table)
     return convert(values, RecipeConfig, f"recipe {recipe}")
 
@@ -92,7 +94,7 @@ def _is_syntax(key: str, text: str) -> bool:
 
 def _recipe_file(recipe: str) -> Path:
     """A shipped recipe by name, or any folder that holds a recipe.yaml."""
-    for folder in (RECIPES / recipe, Path(recipe)):
+    for folder in [Path(recipe)] if "/" in recipe else [RECIPES / recipe, Path(recipe)]:
         if (folder / "recipe.yaml").is_file():
             return folder.resolve() / "recipe.yaml"
     names = ", ".join(sorted(path.parent.name for path in RECIPES.glob("*/recipe.yaml")))

@@ -142,10 +142,11 @@ def evaluate_manifests(
         if not any(row.text.strip() for row in rows):
             raise UserError(f"{path}: has no transcripts to score against; use `asr transcribe`")
         tests.append(EvaluationSet(name, path, fingerprint(rows), convention))
-    description = msgspec.to_builtins(recognizer.model.description)
+    trained = recognizer.model.description
+    settings = {"model": trained.model, "chunking": trained.chunking, **recognizer.settings}
     results = Results(
         code_version=__version__,
-        systems={system: System(f"trained {recognizer.model.description.chunking}", description)},
+        systems={system: System(f"trained {trained.chunking}", msgspec.to_builtins(settings))},
         results=[
             evaluate(recognizers, system, test, mode, out and out / f"{test.name}.hypotheses.jsonl")
             for test in tests

@@ -9,7 +9,9 @@ import msgspec
 from asr.errors import UserError
 from asr.model.folder import read_description
 from asr.pipeline.config import FinetuneConfig
+from asr.pipeline.runner import STAMP
 from asr.train.checkpoint import trained_description
+from asr.train.start import FREE_IN_FINETUNING
 
 _SCORING = {"exp", "corpus", "downloads", "trained", "name", "data", "decode", "sweep", "trainer"}
 _AFTER_TRAINING = {
@@ -22,7 +24,6 @@ _AFTER_TRAINING = {
     "pretrain",
     "pretrained_name",
 }
-_FREE_IN_FINETUNING = {"convolution", "dropout", "decoder_layers"}
 
 
 def apply_rules(
@@ -35,17 +36,57 @@ def apply_rules(
         if values["pretrain"] and "experiment" in given and not values["init"]:
             raise UserError("this experiment fine-tunes; give init=MODEL, or use `asr run`")
         values["pretrain"] = False
+    _refuse_unused(values, set(given), groups, in_table)
+    _refuse_inputs_in_stages(values)
     if values["trained"]:
-        _refuse(groups - _SCORING, "trained= scores a model as it is")
+        _refuse(groups - _SCORING | {"data.train"} & set(given), "trained= scores a model as it is")
+        if any(Path(values["exp"]).glob(f"*/train/{STAMP}")):
+            raise UserError(f"{values['exp']}: holds a training run; score into another exp=")
         values["model"] = msgspec.to_builtins(read_description(Path(values["trained"])).model)
         values["loss"]["ctc_weight"] = 0.3 if values["model"]["decoder_layers"] else 1.0
         values["data"]["train"], values["pretrain"] = [], False
     elif values["init"]:
         _adopt_init(values, given)
-    elif not (values["pretrain"] or in_table):
-        _refuse(groups & {"finetune"}, "nothing is fine-tuned without init= or pretrain=true")
     if values["name"] == "finetuned" and not (values["pretrain"] or values["init"]):
         values["name"] = "trained"
+
+
+def _refuse_unused(
+    values: dict[str, Any], keys: set[str], groups: set[str], in_table: bool
+) -> None:
+    def typed(*prefixes: str) -> set[str]:
+        return {key for key in keys if key.startswith(prefixes)}
+
+    lm, rescore = values["lm"], values["rescore"]
+    if values["init"]:
+        _refuse(typed("pretrain") if values["pretrain"] else set(), "init= replaces pretraining")
+    elif not (values["pretrain"] or in_table):
+        _refuse(groups & {"finetune", "pretrained_name"}, "that needs init= or pretrain=true")
+    if values["tokenizer"]["kind"] == "char":
+        _refuse(typed("tokenizer.size"), "characters have no size; add tokenizer.kind=bpe")
+    if lm["file"] or lm["source"] != "transcripts":
+        _refuse(typed("lm.order"), "no n-gram LM is estimated")
+    if not rescore["transformer"]:
+        _refuse(typed("rescore.model", "rescore.optim"), "add rescore.transformer=true")
+    if not (rescore["transformer"] or rescore["attention"]):
+        _refuse(typed("rescore.n_best"), "nothing is rescored; add rescore=small")
+        if lm["source"] == "none" and not lm["file"]:
+            _refuse(typed("tune"), "there is no LM to tune")
+
+
+def _refuse_inputs_in_stages(values: dict[str, Any]) -> None:
+    """A stage empties its folder when it runs again."""
+    exp, data = Path(values["exp"]).resolve(), values["data"]
+    sources = [name for split in ("train", "dev", "test") for name in data[split]]
+    for name in filter(
+        None, (values["corpus"], values["lm"]["file"], values["rescore"]["text"], *sources)
+    ):
+        path = Path(str(name)).resolve()
+        for folder in (path, *path.parents):
+            if folder.is_relative_to(exp) and (folder / STAMP).is_file():
+                raise UserError(
+                    f"{name}: this run may replace {folder}; copy it out, or choose another exp="
+                )
 
 
 def _adopt_init(values: dict[str, Any], given: Collection[str]) -> None:
@@ -60,7 +101,7 @@ def _adopt_init(values: dict[str, Any], given: Collection[str]) -> None:
     for name, value in msgspec.to_builtins(trained.model).items():
         typed_it = any(key == "model" or key.split(".")[:2] == ["model", name] for key in given)
         typed_it |= name == "block" and "experiment" in given
-        if name in _FREE_IN_FINETUNING and (typed_it or name != "decoder_layers"):
+        if name in FREE_IN_FINETUNING and (typed_it or name != "decoder_layers"):
             continue
         if typed_it and values["model"][name] != value:
             raise UserError(f"{init}: has model.{name}={value}, which fine-tuning cannot change")

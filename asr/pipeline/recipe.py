@@ -8,6 +8,8 @@ import msgspec
 
 from asr import __version__
 from asr.data.tokenizer import TokenizerConfig
+from asr.model.chunking import ChunkingConfig
+from asr.model.config import ModelConfig
 from asr.pipeline import lm_stages
 from asr.pipeline import training_stages as stages
 from asr.pipeline.config import RecipeConfig
@@ -19,7 +21,6 @@ from asr.scoring.results import FILE_NAME, Result, Results, System
 from asr.scoring.tables import markdown
 from asr.settings import convert
 from asr.train import launch
-from asr.train.config import TrainingConfig
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ def run_recipe(rows: Sequence[RecipeConfig], first: str, last: str) -> str:
     """Run the stages from `first` to `last`; return the table, if that reaches the report."""
     config = rows[-1]
     runner = Runner(Path(config.exp), first, last)
+    plan_systems(rows)  # rows that contradict each other fail before any work
     with launch.lead(config.trainer), runner.session():
         data = stages.prepare(runner, config)
         if config.trained:
@@ -130,8 +132,11 @@ def _record(decoding: Decoding) -> System:
     run = f"{decoding.name}/train"
     stamp = decoding.runner.exp / run / STAMP
     inputs = msgspec.json.decode(stamp.read_bytes())["inputs"]
-    training = {name: inputs[name] for name in TrainingConfig.__struct_fields__}
-    description = describe(convert(training, TrainingConfig, stamp))
+    model, chunking = (
+        convert(inputs["model"], ModelConfig, stamp),
+        convert(inputs["chunking"], ChunkingConfig, stamp),
+    )
+    description = describe(model, chunking)
     description += ", fine-tuned" * bool(inputs["init"])
     if decoding.best != decoding.searches[-1]:
         description += "; its last row's LM made the dev WER worse"

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -109,6 +110,10 @@ class Runner:
                 log.info("%s: up to date", label)
                 return Output(path, stamp.digest)
             if not self.includes(stage):
+                if _digests(wanted) - _digests(stamp.inputs):
+                    raise UserError(
+                        f"{folder}: an earlier stage's output has changed; run --from {stage}"
+                    )
                 log.info("%s: used as it is, since it precedes --from", label)
                 return Output(path, stamp.digest)
         if not self.includes(stage):
@@ -159,6 +164,11 @@ def _read_stamp(folder: Path) -> _Stamp | None:
         raise UserError(
             f"{folder}: has no valid {STAMP}, so no stage made it; move it, or choose another exp="
         ) from None
+
+
+def _digests(inputs: dict[str, Any]) -> set[bytes]:
+    """Of the data and the other stages' outputs among `inputs`; the rest are settings."""
+    return set(re.findall(rb"[0-9a-f]{32,}", msgspec.json.encode(inputs)))
 
 
 def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:

@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from asr.errors import UserError
 from asr.model.chunking import ChunkingConfig
+from asr.model.config import ModelConfig
 from asr.pipeline.config import RecipeConfig
 from asr.train.config import TrainingConfig
 
+_NO_CHUNKS = ChunkingConfig(full_context_share=1.0)
 _BLOCKS = {"conformer": "Conformer", "pconf": "P-Conf", "transformer": "Transformer"}
 
 
@@ -36,6 +38,8 @@ def plan_systems(recipes: Sequence[RecipeConfig]) -> dict[str, System]:
 
     for recipe in recipes:
         training = recipe.training
+        if not training.chunking.streams:  # its range of chunk sizes means nothing
+            training = replace(training, chunking=_NO_CHUNKS)
         if recipe.pretrain:
             add(recipe.pretrained_name, System(recipe, _full_context(training), None))
         if recipe.pretrain or recipe.init:
@@ -48,14 +52,13 @@ def plan_systems(recipes: Sequence[RecipeConfig]) -> dict[str, System]:
     return systems
 
 
-def describe(training: TrainingConfig) -> str:
-    model = training.model
+def describe(model: ModelConfig, chunking: ChunkingConfig) -> str:
     parts = [f"{model.layers}x{model.width}x{model.heads} {_BLOCKS[model.block]}"]
     if model.block != "transformer":
         parts.append(f"{model.convolution} convolution")
-    return ", ".join([*parts, f"trained {training.chunking}"])
+    return ", ".join([*parts, f"trained {chunking}"])
 
 
 def _full_context(training: TrainingConfig) -> TrainingConfig:
     model = replace(training.model, convolution="regular")
-    return replace(training, model=model, chunking=ChunkingConfig(full_context_share=1.0))
+    return replace(training, model=model, chunking=_NO_CHUNKS)

@@ -21,10 +21,11 @@ from asr.pipeline.runner import Output, Runner
 from asr.pipeline.systems import System
 from asr.progress import track
 from asr.train import launch, snapshots
-from asr.train.checkpoint import LAST, checkpoint_digest, load_trained
+from asr.train.checkpoint import LAST, checkpoint_digest, load_trained, trained_description
 from asr.train.config import TrainerConfig
 from asr.train.job import Job, write_job
 from asr.train.speech import SpeechJob
+from asr.train.start import FREE_IN_FINETUNING
 
 log = logging.getLogger(__name__)
 
@@ -141,7 +142,14 @@ def train(
     init: Output | None,
 ) -> Output:
     assert data.train is not None
-
+    if init and runner.includes(system.stage):
+        start, wanted = map(
+            msgspec.structs.asdict, (trained_description(init.path).model, system.training.model)
+        )
+        if fixed := [
+            key for key in start if start[key] != wanted[key] and key not in FREE_IN_FINETUNING
+        ]:
+            raise UserError(f"{init.path}: has another model.{fixed[0]}; run --from pretrain")
     job = SpeechJob(
         config=system.training,
         index=str(vocabulary.index),
@@ -155,6 +163,8 @@ def train(
         "tokenizer": vocabulary.tokenizer.digest,
         "init": init and init.digest,
     }
+    if not system.training.chunking.streams:  # its snapshots are ranked by their offline WER alone
+        inputs["validation"] = {"every_epochs": system.training.validation.every_epochs}
     return run_job(runner, system.stage, f"{name}/train/{LAST}", inputs, job, system.recipe.trainer)
 
 

@@ -67,6 +67,9 @@ class Recognizer:
                 f"an n-best list of {n_best} is impossible; choose 1 to the beam, {beam}"
             )
         self.rescorer: Rescorer | None = None
+        self.settings: dict[str, object] = {"beam": beam}  # as a result records them
+        if hot_words:
+            self.settings |= {"hot_words": list(hot_words), "hot_word_bonus": hot_word_bonus}
         self.graphs = WindowGraphs(self.network) if self.network.device.type == "cuda" else None
         self._warned: set[int] = set()
 
@@ -75,6 +78,11 @@ class Recognizer:
         fused = copy.copy(self)
         fused.search = self._new_search(lm, lm_weight, word_bonus)
         fused.lm_name = f"{lm.order}-gram"
+        fused.settings = self.settings | {
+            "lm": str(lm.path),
+            "lm_weight": lm_weight,
+            "word_bonus": word_bonus,
+        }
         return fused
 
     def with_rescorer(self, rescorer: Rescorer) -> "Recognizer":
@@ -82,6 +90,7 @@ class Recognizer:
         second = copy.copy(self)
         second.rescorer = rescorer
         second.lm_name = f"{self.lm_name} + {rescorer.name}".removeprefix("none + ")
+        second.settings = self.settings | {"rescoring": rescorer.config}
         return second
 
     @property

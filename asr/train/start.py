@@ -12,6 +12,7 @@ from asr.errors import UserError
 from asr.model.convolution import realign_taps
 from asr.model.network import Network
 
+FREE_IN_FINETUNING = {"convolution", "dropout", "decoder_layers"}
 _STATISTICS_UTTERANCES = 2000
 _PER_TOKEN = ("ctc.", "decoder.embedding.", "decoder.output.")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from asr.data.tokenizer import BLANK, END, TokenizerConfig, train_tokenizer
+from asr.data.tokenizer import BLANK, END, UNKNOWN, TokenizerConfig, train_tokenizer
 from asr.errors import UserError
 
 TEXTS = ["THE MILLER DIDN'T <NOISE> ANSWER", "<*MR.*> Ålesund ﬁne ½", "the\tmill  race"] * 3
@@ -26,3 +26,11 @@ def test_a_size_below_the_alphabet_names_the_size_needed():
 def test_empty_transcripts_are_refused():
     with pytest.raises(UserError, match="empty"):
         train_tokenizer(lambda: ["", " "], TokenizerConfig())
+
+
+@pytest.mark.parametrize("kind", ["bpe", "char"])
+def test_a_literal_unk_is_the_unknown_token(kind):
+    tokenizer = train_tokenizer(lambda: ["thank <unk> you"], TokenizerConfig(kind, 30))
+    tokens = tokenizer.encode("thank <unk> you")
+    assert (tokens.count(UNKNOWN), tokenizer.decode(tokens)) == (1, "thank you")
+    assert tokenizer.unspellable("thank <unk> you") == ""

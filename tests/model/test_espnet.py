@@ -123,7 +123,7 @@ def test_text_is_cut_into_espnets_tokens(tmp_path, synthetic, bpe):
     tokenizer, text = import_espnet(*files, tmp_path / "out").tokenizer, "THE WATER MILL WENT"
     if bpe:
         expected = sentencepiece.SentencePieceProcessor(str(tmp_path / "data/bpe.model")).encode(
-            text, str
+            text, out_type=str
         )
     else:
         text += " <NOISE>"
@@ -139,6 +139,7 @@ def test_text_is_cut_into_espnets_tokens(tmp_path, synthetic, bpe):
         ("encoder_conf", "input_layer", "conv2d6"),
         ("encoder_conf", "activation_type", "relu"),
         (None, "encoder", "e_branchformer"),
+        (None, "speech_volume_normalize", 1.0),
         (None, "frontend", "s3prl"),
         (None, "normalize", "utterance_mvn"),
     ],
@@ -171,7 +172,8 @@ def test_a_checkpoint_that_differs_from_its_config_is_refused(tmp_path, syntheti
 
 
 def test_a_zoo_folder_or_hub_name_imports_and_fine_tunes(tmp_path, synthetic, trained, monkeypatch):
-    make(tmp_path / "zoo", synthetic, SHAPES["default front end"])
+    config, _ = make(tmp_path / "zoo", synthetic, SHAPES["default front end"], bpe=True)[2]
+    config.symlink_to(config.rename(tmp_path / "blob"))  # as in Hugging Face's cache
     meta = {
         "files": {"asr_model_file": "exp/valid.acc.ave.pth"},
         "yaml_files": {"asr_train_config": "exp/config.yaml"},

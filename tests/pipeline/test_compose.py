@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from asr.errors import UserError
@@ -36,6 +38,8 @@ def test_every_choice_of_every_group_is_valid(path):
         ("loss.ctc_weight=1", "decoder_layers"),
         ("lm.source=official", "only LibriSpeech"),
         ("name=data", "name"),
+        ("model=null", "must be a string"),
+        ("data.test=null", "data.test"),
         ("epochs", "key=value"),
     ],
 )
@@ -63,6 +67,10 @@ def test_paths_are_taken_literally():
     [
         (["pretrain=false", "finetune.lr=0.1"], False),
         (["decode.beam=3"], True),
+        (["tokenizer.size=30"], False),
+        (["rescore.n_best=10"], False),
+        (["lm.source=none", "lm.order=3"], False),
+        (["trained=somewhere", "data.train=x"], False),
         (["trained=somewhere", "optim.lr=0.1"], False),
     ],
 )
@@ -106,3 +114,23 @@ def test_the_tables_hold_the_papers_rows():
     first = rows("table1")
     assert len(first) == 12
     assert {row[3] for row in first.values()} == {None, "03-conformer", "08-pconf", "11-large"}
+
+
+def test_nothing_that_a_run_would_replace_is_accepted(trained):
+    for override in f"lm.file={trained}/lm/lm.arpa", f"data.test={trained}/data/test.jsonl":
+        with pytest.raises(UserError, match="may replace"):
+            compose("demo", [f"exp={trained}", override])
+    with pytest.raises(UserError, match="holds a training run"):
+        compose("demo", [f"exp={trained}", f"trained={trained}/model"])
+
+
+def test_a_local_folder_wins_over_the_shipped_recipe_of_its_name(tmp_path, monkeypatch):
+    shutil.copytree(RECIPES / "demo", tmp_path / "an4")
+    monkeypatch.chdir(tmp_path)
+    assert compose("./an4", [])[0].data.name == "demo"
+    assert compose("an4", [])[0].data.name == "an4"
+
+
+def test_a_chunk_range_applies_to_a_whole_table():
+    systems = plan_systems(compose("demo", ["experiment=table2", "chunking.min_chunk_ms=160"]))
+    assert systems["D"].training.chunking.min_chunk_ms == 160

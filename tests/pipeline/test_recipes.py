@@ -127,6 +127,7 @@ def test_a_change_reruns_exactly_what_depends_on_it(tmp_path, run, librispeech):
     with_lm = {f"{name}/{stage}" for name in both for stage in ("tune/fusion", "decode-lm")}
     assert run(exp, *command) - {"model"} == {"lm", *with_lm}
 
+    assert main([*command, f"exp={exp}", "model.width=32", "--from", "finetune"]) == 1
     earlier = (exp / "finetuned/train/last.ckpt").read_bytes()
     command.append("finetune.lr=0.01")
     redone = run(exp, *command)
@@ -141,7 +142,7 @@ def test_a_change_reruns_exactly_what_depends_on_it(tmp_path, run, librispeech):
 
 
 def test_a_table_shares_its_pretrained_models_and_sweeps_each_row(tmp_path, run, librispeech):
-    exp = tmp_path / "exp"
+    exp, librispeech = tmp_path / "exp", [a for a in librispeech if not a.startswith("tune.")]
     done = run(
         exp, *librispeech, "experiment=table2", "lm.source=none", "sweep=true", "data.test=[]"
     )

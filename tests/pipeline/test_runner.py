@@ -52,3 +52,9 @@ def test_a_folder_that_no_stage_made_is_left_alone(tmp_path):
     with pytest.raises(UserError, match="no stage made it"):
         make(tmp_path, 1, [])
     assert (tmp_path / "part/thesis.tex").read_text() == "mine"
+
+
+def test_a_stage_before_from_is_not_used_once_what_it_read_has_changed(tmp_path):
+    make(tmp_path, "a" * 64, [])
+    with pytest.raises(UserError, match="has changed; run --from lm"):
+        make(tmp_path, "b" * 64, [], first="decode")

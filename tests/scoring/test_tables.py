@@ -11,7 +11,7 @@ def test_the_papers_derived_figures_follow_from_its_table():
     assert figures(over_b, "F")[1:7] == ["2.00", "2.40", "16.7%", "4.80", "6.50", "26.2%"]
     assert figures(over_b, "C")[8] == "7.9%"
     assert figures(over_b, "F")[8] == "15.5%"
-    assert figures(over_a, "F")[9:] == ["32.1%", "480", "0.0100", "0.0100"]
+    assert figures(over_a, "F")[9:] == ["32.1%", "480", "-", "-", "0.0100", "0.0100"]
     assert "Streaming: 640 ms chunks, 50% overlap, 1280 ms left context." in over_a
 
 
@@ -39,7 +39,7 @@ def test_werr_compares_only_like_with_like():
         result("E", 5, 640, convention="wsj"),
     ]
     text = markdown(results(rows, "A"))
-    assert [figures(text, system)[-3] for system in "BCDE"] == ["50.0%", "-", "-", "-"]
+    assert [figures(text, system)[-5] for system in "BCDE"] == ["50.0%", "-", "-", "-"]
     assert "test (2) has the data fingerprint f2" in text
     assert "S2: 320 ms chunks" in text
 

@@ -4,6 +4,7 @@ from torch.testing import assert_close
 
 from asr.data.text_index import MAX_SENTENCE_TOKENS, TextIndex, build_text_index
 from asr.data.tokenizer import END, TokenizerConfig, train_tokenizer
+from asr.errors import UserError
 from asr.lm.transformer import TransformerLM, pack_sentences
 from asr.model.config import TransformerLmConfig
 from asr.search.rescore import attention_log_probs
@@ -56,3 +57,5 @@ def test_the_text_index_holds_every_sentence_once_and_reports_endless_ones(tmp_p
     stored = [tokenizer.decode(text) for row in range(len(index.sizes)) for text in index[row]]
     assert stored == [sentence.strip() for sentence in sentences]
     assert "Left out: 1 sentences" in caplog.text
+    with pytest.raises(UserError, match="cannot spell"):
+        build_text_index(["LINE AB"], tokenizer, tmp_path)

@@ -39,7 +39,9 @@ def import_espnet(
             normalise and options.get("norm_means", True),
             normalise and options.get("norm_vars", True),
         )
-    except (KeyError, RuntimeError) as error:
+    except RuntimeError:
+        raise UserError(f"{checkpoint}: has other sizes than {config} gives") from None
+    except KeyError as error:
         raise UserError(
             f"{checkpoint}: does not match {config}: it lacks {error.args[0]}"
         ) from None

@@ -15,6 +15,7 @@ _REQUIRED: dict[str, dict[str, tuple[Any, tuple[Any, ...]]]] = {
         "input_size": (None, (None,)),
         "frontend": ("default", ("default",)),
         "normalize": ("utterance_mvn", ("global_mvn", None)),
+        "speech_volume_normalize": (None, (None,)),
         "preencoder": (None, (None,)),
         "encoder": ("rnn", ("conformer",)),
         "postencoder": (None, (None,)),

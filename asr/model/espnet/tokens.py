@@ -28,7 +28,8 @@ def translate_tokens(
             f"{source}: token_list must list <blank>, <unk>, the tokens and <sos/eos>; "
             "give the config.yaml that training wrote into its experiment folder"
         )
-    tokens = [str(token) for token in listed[2:-1]]
+    # ESPnet strips an unusual space, such as a no-break one, to an empty token.
+    tokens = [str(token) or f"<empty{number}>" for number, token in enumerate(listed[2:-1])]
     if config.get("token_type", "bpe") == "char":
         model, tokens = _characters(), [token.replace("<space>", "▁") for token in tokens]
         known = {token: _Piece(piece=token) for token in tokens if len(token) == 1}
@@ -63,8 +64,11 @@ def _characters() -> Any:
 
 
 def _find(named: object, config: Path) -> Path:
-    """The path is relative to the recipe or the unpacked archive, some way above the config."""
-    for folder in config.resolve().parents:
+    """The path is relative to the recipe or the unpacked archive, some way above the config.
+
+    Links are not followed: in Hugging Face's cache they lead out of the model's tree.
+    """
+    for folder in config.absolute().parents:
         for candidate in (folder / str(named), folder / Path(str(named)).name):
             if candidate.is_file():
                 return candidate
