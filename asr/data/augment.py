@@ -16,6 +16,9 @@ Speed = Annotated[float, msgspec.Meta(ge=0.5, le=2)]
 
 class AugmentConfig(Settings, frozen=True):
     speeds: Annotated[tuple[Speed, ...], msgspec.Meta(min_length=1)] = (0.9, 1.0, 1.1)
+    # Either way. Features are not normalised by level, so this is all that teaches a model to
+    # recognise a recording quieter or louder than its corpus.
+    gain_db: Annotated[float, msgspec.Meta(ge=0, le=60)] = 20.0
     frequency_masks: Count = 2
     frequency_mask_bins: Count = 27  # the widest
     time_masks: Count = 10

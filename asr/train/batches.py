@@ -16,7 +16,7 @@ from asr.errors import UserError
 from asr.model.chunking import Chunking
 from asr.train.config import TrainingConfig
 from asr.train.loss import Batch, group_targets, make_transcripts
-from asr.train.task import CHUNKING, MASKS, Order, Update
+from asr.train.task import CHUNKING, GAIN, MASKS, Order, Update
 
 _DURATION_TOLERANCE_FRAMES = 3  # manifests round their durations
 
@@ -42,14 +42,19 @@ class UpdateReader:
             planned = self.perturbation.speeds_and_frames(np.array(rows, np.int64), order.epoch)
             for row, speed, frames in zip(rows, *(part.tolist() for part in planned), strict=True):
                 try:
-                    examples.append(Example(*self._read(row, speed, frames), order.rng(MASKS, row)))
+                    waveform, tokens = self._read(row, speed, frames)
                 except UserError as error:
                     unreadable.append(str(error))
+                    continue
+                gain = 10 ** (
+                    self.config.augment.gain_db * order.rng(GAIN, row).uniform(-1, 1) / 20
+                )
+                examples.append(Example(gain * waveform, tokens, order.rng(MASKS, row)))
             batches.append(make_batch(examples, self.config, chunking, order.capacity))
             loaded += examples
         seconds = sum(len(example.waveform) for example in loaded) / grid.rate
-        tokens = sum(len(example.tokens) + 1 for example in loaded)
-        return Update(order, batches, seconds, tokens, unreadable)
+        count = sum(len(example.tokens) + 1 for example in loaded)
+        return Update(order, batches, seconds, count, unreadable)
 
     def _read(self, number: int, speed: float, frames: int) -> tuple[np.ndarray, list[int]]:
         row, grid = self.perturbation.index[number], self.config.model.grid

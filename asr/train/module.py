@@ -102,7 +102,9 @@ class Training(lightning.LightningModule):
         counts = update.amount, update.tokens, rows, len(update.unreadable), save, self._stop.number
         known = torch.tensor(counts, dtype=torch.float64, pin_memory=self.on_gpu)
         outcome = torch.cat([known.to(self.device, non_blocking=True), skipped[None], losses])
-        self._unread_outcomes.append(self.trainer.strategy.reduce(outcome, reduce_op="sum"))
+        if self.trainer.world_size > 1:  # Lightning's `reduce` would wait at a barrier first
+            torch.distributed.all_reduce(outcome)
+        self._unread_outcomes.append(outcome)
 
     def _attend(self) -> None:
         """Whatever is due after this update: logging, validating, saving and stopping."""

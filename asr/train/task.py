@@ -12,7 +12,7 @@ from asr.data.tokenizer import Tokenizer
 from asr.train.config import Optimisation, TrainerConfig
 
 # Independent random streams. Each is seeded by the step, so no state needs saving.
-CHUNKING, MASKS, DROPOUT = range(3)
+CHUNKING, MASKS, DROPOUT, GAIN = range(4)
 
 Limit = float | Literal["auto"]
 
