@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from asr.errors import UserError
 
 if TYPE_CHECKING:
-    from asr.recognize.recognizer import load
+    from asr.recognize.loading import load
 
 __version__ = "0.1.0"
 __all__ = ["UserError", "load"]
@@ -20,6 +20,6 @@ def __getattr__(name: str) -> object:
     """Import torch only for those who load a model."""
     if name != "load":
         raise AttributeError(f"module 'asr' has no attribute {name!r}")
-    from asr.recognize.recognizer import load
+    from asr.recognize.loading import load
 
     return load

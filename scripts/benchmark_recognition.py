@@ -18,7 +18,8 @@ import soundfile
 from asr.data.audio import read_utterance
 from asr.data.manifest import read_manifest
 from asr.recognize.encoding import encode_packed, encode_streamed
-from asr.recognize.recognizer import Recognizer, load
+from asr.recognize.loading import load
+from asr.recognize.recognizer import Recognizer
 from asr.scoring.metrics import count_errors
 
 CHUNK_MS = 640

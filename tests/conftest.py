@@ -35,6 +35,7 @@ def trained(tmp_path_factory):
     settings = [
         "pretrain=false",
         "optim.epochs=6",
+        "augment.gain_db=0",
         "tune.lm_weights=[0.5]",
         "tune.word_bonuses=[1]",
     ]

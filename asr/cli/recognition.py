@@ -60,7 +60,7 @@ def load_recognizer(args: argparse.Namespace, n_best: int = 1) -> "Recognizer":
     if args.hot_word_bonus is not None and not args.hot_words:
         raise UserError("--hot-word-bonus is given, but no words; add --hot-words FILE")
 
-    from asr.recognize.recognizer import load
+    from asr.recognize.loading import load
     from asr.search.ctc import HOT_WORD_BONUS
 
     return load(

@@ -190,7 +190,7 @@ def _open(path: str | Path) -> Iterator[soundfile.SoundFile | None]:
 def _source_blocks(path: str | Path) -> Iterator[tuple[np.ndarray, int]]:
     with _open(path) as file:
         if file is None:
-            yield from ((block.samples, block.rate) for block in _decode(path))
+            yield from ((block.samples, block.rate) for block in _decode(path, lenient=True))
             return
         while len(samples := file.read(BLOCK_FRAMES, dtype="float32", always_2d=True)):
             yield samples, file.samplerate
@@ -203,22 +203,33 @@ def _logs_truncation(parser_log: str) -> bool:
     return "Junk after the last page" in parser_log
 
 
-def _decode(path: str | Path, from_seconds: float = 0) -> Iterable["Block"]:
+def _decode(path: str | Path, from_seconds: float = 0, lenient: bool = False) -> Iterable["Block"]:
     from asr.data import ffmpeg
 
     header = sphere.read_header(path)
     if not Path(path).stat().st_size:
         raise UserError(f"{path}: empty audio file (0 bytes); copy it again")
     if not (header and header.shorten):
-        return ffmpeg.decode(path, from_seconds)
+        return ffmpeg.decode(path, from_seconds, lenient)
     if not header.pcm16:
         raise UserError(
             f"{path}: mu-law shorten SPHERE is not supported; "
             "convert it with `sph2pipe -p -f wav IN OUT.wav`"
         )
-    blocks = list(ffmpeg.decode(path))
-    sphere.check_samples(path, header, np.concatenate([block.samples for block in blocks]))
-    return blocks
+    return _checked(path, header, ffmpeg.decode(path))
+
+
+def _checked(
+    path: str | Path, header: sphere.Header, blocks: Iterable["Block"]
+) -> Iterator["Block"]:
+    """Block by block, since a few kilobytes of shorten can hold hours of silence."""
+    frames = total = 0
+    for block in blocks:
+        frames, total = block.stop, total + round(block.samples.sum(dtype=np.float64) * 32768)
+        if frames >= header.frames:  # before the last block, after which a reader may stop
+            sphere.check_samples(path, header, frames, total)
+        yield block
+    sphere.check_samples(path, header, frames, total)
 
 
 def _decode_span(path: str | Path, offset: float, duration: float | None) -> tuple[np.ndarray, int]:

@@ -1,5 +1,6 @@
 """Decoding through FFmpeg's libraries: MP3, m4a, shorten, and the sound of videos."""
 
+import logging
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -9,6 +10,8 @@ import av
 import numpy as np
 
 from asr.errors import UserError
+
+log = logging.getLogger(__name__)
 
 # A lossy decoder needs some audio before a seek's target, to fill its state.
 LEAD_IN_SECONDS = 1.0
@@ -22,26 +25,47 @@ class Block(NamedTuple):
     stop: int  # the place in the file of the frame after the last
 
 
-def decode(path: str | Path, from_seconds: float = 0) -> Iterator[Block]:
-    """Yield the first audio track in at least one block, from `from_seconds` or earlier."""
+def decode(path: str | Path, from_seconds: float = 0, lenient: bool = False) -> Iterator[Block]:
+    """Yield the first audio track in at least one block, from `from_seconds` or earlier.
+
+    If `lenient`, damaged packets are skipped with a warning, as a player would skip them.
+    """
     try:
         # The prefix keeps a name with a colon from being taken for a URL.
         with av.open(f"file:{path}", metadata_errors="ignore") as container:
             if not container.streams.audio:
                 raise UserError(f"{path}: the file has no audio track")
             stream = container.streams.audio[0]
-            for block in _blocks(container, stream, from_seconds):
+            damaged: list[int] | None = [] if lenient else None
+            for block in _blocks(container, stream, from_seconds, damaged):
                 yield block
-            if block.stop / block.rate < _stated_seconds(container, stream) - SLACK_SECONDS:
+            if damaged:
+                log.warning("Warning: %s: %d damaged packet(s) were skipped", path, len(damaged))
+            elif block.stop / block.rate < _stated_seconds(container, stream) - SLACK_SECONDS:
                 raise UserError(f"{path}: truncated audio: the file ends early; copy it again")
     except (av.FFmpegError, ValueError):
         raise UserError(f"{path}: corrupt, or not audio in a known format") from None
 
 
+def _frames(stream: av.AudioStream, damaged: list[int] | None) -> Iterator[av.AudioFrame]:
+    """The size of each packet that is skipped goes to `damaged`; without that list, none is."""
+    assert isinstance(stream.container, av.container.InputContainer)
+    for packet in stream.container.demux(stream):
+        try:
+            yield from stream.decode(packet)
+        except av.InvalidDataError:
+            if damaged is None:
+                raise
+            damaged.append(packet.size)
+
+
 def _blocks(
-    container: av.container.InputContainer, stream: av.AudioStream, from_seconds: float
+    container: av.container.InputContainer,
+    stream: av.AudioStream,
+    from_seconds: float,
+    damaged: list[int] | None,
 ) -> Iterator[Block]:
-    frames = container.decode(stream)
+    frames = _frames(stream, damaged)
     first = next(frames, None)
     if first is None:
         raise ValueError("no samples")
@@ -51,7 +75,7 @@ def _blocks(
     if from_seconds > LEAD_IN_SECONDS and stream.time_base and origin is not None:
         target = origin + from_seconds - LEAD_IN_SECONDS
         container.seek(int(target / stream.time_base), stream=stream)
-        frames = container.decode(stream)
+        frames = _frames(stream, damaged)
         first = next(frames, first)
         stop = round(((first.time or 0) - origin) * rate)
     to_float = av.AudioResampler("fltp", frame_size=rate)

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from asr.errors import UserError
 
 
@@ -38,13 +36,12 @@ def read_header(path: str | Path) -> Header | None:
         raise UserError(f"{path}: damaged SPHERE header; copy the file again") from None
 
 
-def check_samples(path: str | Path, header: Header, samples: np.ndarray) -> None:
-    """Refuse 16-bit samples [frames, channels], scaled to [-1, 1), that contradict the header."""
-    if len(samples) != header.frames:
+def check_samples(path: str | Path, header: Header, frames: int, total: int) -> None:
+    """Refuse a count of frames, or a sum of 16-bit samples, that contradicts the header."""
+    if frames != header.frames:
         raise UserError(
-            f"{path}: truncated or corrupt audio: {len(samples)} of {header.frames} samples; "
+            f"{path}: truncated or corrupt audio: {frames} of {header.frames} samples; "
             "copy the file again"
         )
-    total = round(samples.sum(dtype=np.float64) * 32768)
     if header.checksum is not None and (total - header.checksum) % 65536:
         raise UserError(f"{path}: corrupt audio: wrong SPHERE checksum; copy the file again")

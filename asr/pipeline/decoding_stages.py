@@ -1,5 +1,6 @@
 """The stages from averaged models to results."""
 
+import os
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from asr.files import write_json
 from asr.lm.ngram import NgramLM
+from asr.model.device import choose_device
 from asr.model.folder import (
     TRANSFORMER_LM,
     WEIGHTS,
@@ -25,7 +27,7 @@ from asr.pipeline.evaluate import EvaluationSet, Mode, evaluate
 from asr.pipeline.runner import Output, Runner
 from asr.pipeline.training_stages import Data
 from asr.pipeline.tune import DevSample, Tuning, tune_fusion, tune_rescoring
-from asr.recognize.recognizer import Recognizer, choose_device
+from asr.recognize.recognizer import Recognizer
 from asr.scoring.results import Result, Sweep
 from asr.search.rescore import Rescorer
 
@@ -174,7 +176,10 @@ class Decoding:
 
     def _decode(self, test: EvaluationSet, mode: Mode, search: Search) -> Result:
         def work(out: Path) -> None:
-            recognizers = [self._recognizer(search, n) for n in range(self.config.trainer.devices)]
+            devices = int(
+                os.environ.get("LOCAL_WORLD_SIZE", self.config.trainer.devices)
+            )  # torchrun's
+            recognizers = [self._recognizer(search, replica) for replica in range(devices)]
             result = evaluate(recognizers, self.name, test, mode, out / "hypotheses.jsonl")
             write_json(out / "result.json", result)
 

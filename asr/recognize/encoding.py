@@ -13,12 +13,24 @@ from asr.model.network import Network
 from asr.recognize.streaming import EncoderStream, Windowing, advance
 
 
+def _gpu_seconds(device: torch.device) -> float:
+    """The paper's models need some 3 MB for a second of audio; this allows for four times that."""
+    free, _ = torch.cuda.mem_get_info(device)
+    reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return min((free + reusable) / 12e6, 1500)
+
+
 def batches(
-    waveforms: Iterable[np.ndarray], network: Network, streaming: bool
+    waveforms: Iterable[np.ndarray],
+    network: Network,
+    streaming: bool,
+    gpu_seconds: float | None = None,
 ) -> Iterator[list[np.ndarray]]:
     """Group recordings in order. A pack should suit the CPU's cache; windows are small anyway."""
-    on_cpu = network.device.type == "cpu"
-    seconds, most = (600 if streaming else 60, 32) if on_cpu else (1500, 256)
+    if network.device.type == "cpu":
+        seconds, most = 600.0 if streaming else 60.0, 32
+    else:
+        seconds, most = gpu_seconds or _gpu_seconds(network.device), 256
     batch: list[np.ndarray] = []
     for waveform in waveforms:
         batch.append(waveform)

@@ -1,8 +1,10 @@
 """Raw audio from a pipe, recognised as it arrives."""
 
 import os
+import signal
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from io import BufferedIOBase
 
 from asr.data.audio import PcmDecoder
@@ -34,16 +36,30 @@ def _events(stream: Stream, pipe: BufferedIOBase, decoder: PcmDecoder) -> Iterat
             "standard input is an audio file, not raw samples; give its path, "
             "or convert it with `ffmpeg -i IN -f s16le -ac 1 -ar 16000 -`"
         )
-    while data:
-        stream.feed(decoder.decode(data))
-        yield from stream.take_events()
-        try:
+    with suppress(
+        KeyboardInterrupt
+    ):  # how a microphone's recording ends; its last words still count
+        while data:
+            with _uninterrupted():
+                stream.feed(decoder.decode(data))
+                yield from stream.take_events()
             data = pipe.read1(READ_BYTES)
-        except KeyboardInterrupt:  # how a microphone's recording ends; its last words still count
-            break
     stream.put(decoder.finish())
     stream.finish()
     yield from stream.take_events()
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back until the stream is in one piece again."""
+    caught = []
+    usual = signal.signal(signal.SIGINT, lambda *_: caught.append(True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if caught:
+        raise KeyboardInterrupt
 
 
 def _finals(events: Iterator[Event]) -> Iterator[Segment]:

@@ -36,12 +36,17 @@ def find_recordings(sources: Sequence[Path], kind: str, out: Path | None) -> lis
             if (out or kind == "ctm") and owners.setdefault(name, path) != path:
                 raise UserError(f"{path}: has the name of {owners[name]}; transcribe them apart")
             target = out / f"{name}.{kind}" if out else None
-            if target and target.exists():
-                raise UserError(f"{target}: exists already; remove it, or choose another --out")
             recordings.append(Recording(path, name, target))
     if kind in ("srt", "vtt") and len(recordings) > 1 and not out:
         raise UserError(f"each recording needs its own {kind} file; add --out DIR")
-    return recordings
+    wanted = [one for one in recordings if not (one.target and one.target.exists())]
+    if not wanted:
+        raise UserError(
+            f"{recordings[0].target}: exists already; remove it, or choose another --out"
+        )
+    if done := len(recordings) - len(wanted):
+        log.warning("%d recording(s) have an output in %s already, and are passed over", done, out)
+    return wanted
 
 
 def transcribe_recordings(

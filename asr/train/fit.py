@@ -14,7 +14,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment, TorchEl
 from lightning.pytorch.strategies import DDPStrategy
 
 from asr.errors import UserError
-from asr.recognize.recognizer import choose_device
+from asr.model.device import choose_device
 from asr.train import snapshots
 from asr.train.checkpoint import LAST, Resume, restore
 from asr.train.data import TrainingData

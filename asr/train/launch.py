@@ -21,7 +21,7 @@ import torch
 from torch import distributed
 
 from asr.errors import UserError
-from asr.recognize.recognizer import choose_device
+from asr.model.device import choose_device
 from asr.train.config import TrainerConfig
 from asr.train.processes import STOP_SIGNALS, StopRequest, exit_with_parent, handling
 

@@ -7,7 +7,6 @@ import msgspec
 from torch import Tensor
 
 from asr.data.index import Index
-from asr.data.manifest import read_manifest
 from asr.data.perturbation import Perturbation
 from asr.data.schedule import Schedule
 from asr.data.tokenizer import Tokenizer
@@ -19,7 +18,7 @@ from asr.train.config import TrainerConfig, TrainingConfig
 from asr.train.loss import Batch, batch_losses
 from asr.train.start import fit_statistics, transfer_weights
 from asr.train.task import Limit, Task
-from asr.train.validation import count_dev_errors
+from asr.train.validation import count_dev_errors, validation_rows
 
 
 class SpeechJob(msgspec.Struct, frozen=True, tag="speech"):
@@ -44,7 +43,7 @@ class SpeechTask(Task):
         self.validate_every_epochs = config.validation.every_epochs
         self.init = Path(job.init) if job.init else None
         self.index, self.tokenizer = Index(Path(job.index)), Tokenizer.load(Path(job.tokenizer))
-        self.dev = [row for manifest in job.dev for row in read_manifest(Path(manifest))]
+        self.dev = validation_rows(job.dev, config.max_seconds)
         self.row_tokens = self.index.ctc_frames
         self.slot_amount = config.model.grid.frame_ms / 1000
 

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from asr.data.audio import read_utterance
-from asr.data.manifest import Utterance
+from asr.data.manifest import Utterance, read_manifest
 from asr.errors import UserError
 from asr.model.chunking import FULL_CONTEXT, Chunking
 from asr.model.folder import Model
@@ -17,6 +18,25 @@ from asr.search.ctc import PrefixSearch
 from asr.train.config import ValidationConfig
 
 log = logging.getLogger(__name__)
+
+_PACK_SECONDS = 100.0  # far below a training batch, which the device is known to hold
+
+
+def validation_rows(manifests: Sequence[str], max_seconds: float) -> list[Utterance]:
+    """Whole recordings would not fit the masked pass. Decoding cuts and scores them."""
+    rows = [row for manifest in manifests for row in read_manifest(Path(manifest))]
+    kept = [row for row in rows if row.duration <= max_seconds]
+    if not kept:
+        raise UserError(
+            f"every dev utterance is longer than max_seconds={max_seconds:g}; segment them"
+        )
+    if left_out := len(rows) - len(kept):
+        log.info(
+            "%d dev utterance(s) of over %g s count in the table, but not in validation",
+            left_out,
+            max_seconds,
+        )
+    return kept
 
 
 @torch.inference_mode()
@@ -33,7 +53,7 @@ def count_dev_errors(
     heard: dict[Chunking, list[str]] = {FULL_CONTEXT: [], Chunking(chunk, left, True): []}
     search = PrefixSearch(model.tokenizer.pieces, beam=1)
     waveforms = (_read(row, grid.rate) for row in rows)
-    for batch in batches(waveforms, network, streaming=False):
+    for batch in batches(waveforms, network, streaming=False, gpu_seconds=_PACK_SECONDS):
         for chunking, texts in heard.items():
             for encoded in encode_packed(network, batch, chunking):
                 texts.append(search.decode(network.log_probs(encoded).cpu().numpy())[0].text)

@@ -48,8 +48,12 @@ def test_a_folder_gives_a_line_per_file_and_the_real_time_factor(transcribe, fol
 def test_outputs_mirror_the_folder_and_replace_nothing(transcribe, folder, tmp_path):
     assert transcribe(folder[0], "--format", "srt", "--out", tmp_path / "out")[:2] == (0, "")
     assert (tmp_path / "out/sub/b.srt").read_text().split()[4:] == folder[1][2].split()
-    status, _, err = transcribe(folder[0], "--out", folder[0])
-    assert status == 1 and "b.txt: exists already" in err
+    (tmp_path / "out/b.srt").write_text("mine")
+    status, _, err = transcribe(folder[0], "--format", "srt", "--out", tmp_path / "out")
+    assert status == 1 and "exists already" in err
+    (tmp_path / "out/sub/b.srt").unlink()
+    assert transcribe(folder[0], "--format", "srt", "--out", tmp_path / "out")[0] == 0
+    assert (tmp_path / "out/sub/b.srt").exists() and (tmp_path / "out/b.srt").read_text() == "mine"
     assert (folder[0] / "b.txt").read_text() == "a reference"
 
 

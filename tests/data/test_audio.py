@@ -177,3 +177,12 @@ def test_raw_audio_may_be_cut_within_a_sample():
     pieces = [decoder.decode(raw[start : start + 333]) for start in range(0, len(raw), 333)]
     samples = np.concatenate([*pieces, decoder.finish()])
     np.testing.assert_allclose(samples[400:-400], tone(16000)[400:-400], atol=2e-4)
+
+
+def test_recognition_reads_past_the_damaged_packets_that_preparation_refuses(tmp_path, caplog):
+    encode(path := tmp_path / "a.mp3", "mp3", sweep(16000, 3), 16000)
+    path.write_bytes(2 * path.read_bytes())  # as `cat` joins them, with a tag in the middle
+    assert sum(map(len, audio.read_blocks(path, 16000))) == pytest.approx(6 * 16000, rel=0.05)
+    assert "damaged packet" in caplog.text
+    with pytest.raises(UserError, match="corrupt"):
+        probe(path)

@@ -182,6 +182,7 @@ def test_rescoring_is_tuned_tabled_and_kept_in_the_model(tmp_path, run, trained)
     settings = [
         "pretrain=false",
         "optim.epochs=6",
+        "augment.gain_db=0",
         "tune.lm_weights=[0.5]",
         "tune.word_bonuses=[1]",
     ]

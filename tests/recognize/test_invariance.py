@@ -8,6 +8,7 @@ import soxr
 import asr
 from asr.data.audio import read_utterance
 from asr.data.manifest import read_manifest
+from asr.model.device import choose_device
 
 MODES = [{}, {"chunk_ms": 640}, {"chunk_ms": 640, "left_ms": 320, "overlap": 0.5}]
 
@@ -60,3 +61,9 @@ def test_chunks_that_training_never_drew_warn(trained, waveforms, caplog):
     assert not caplog.text
     recognizer.transcribe(waveforms[0], chunk_ms=160)
     assert "trained on chunks of 320 to 1280 ms" in caplog.text
+
+
+def test_a_gpu_that_cuda_cannot_use_is_not_chosen(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    assert choose_device("auto").type == "cpu"

@@ -3,11 +3,14 @@ import pytest
 import torch
 
 from asr.data.audio import read_utterance
+from asr.data.manifest import Utterance, write_manifest
 from asr.model.chunking import Chunking
 from asr.train.batches import Example, make_batch
 from asr.train.job import read_job
 from asr.train.speech import SpeechTask
 from asr.train.step import precision
+from asr.train.task import Order
+from asr.train.validation import validation_rows
 
 
 @pytest.fixture
@@ -19,7 +22,12 @@ def task(uninterrupted):
 
 def test_a_tiny_model_overfits_a_tiny_set(run, tones):
     same = tones[0].replace("data.train", "data.dev")
-    plain = "augment.speeds=[1]", "augment.time_masks=0", "augment.frequency_masks=0"
+    plain = (
+        "augment.speeds=[1]",
+        "augment.gain_db=0",
+        "augment.time_masks=0",
+        "augment.frequency_masks=0",
+    )
     longer = "optim.epochs=40", "validation.every_epochs=40", "optim.lr=0.01"
     run.finish(same, *plain, *longer, "model.dropout=0", "loss.ctc_weight=0.9")
     assert run.metrics()[-1]["dev_wer_offline"] == "0"
@@ -45,3 +53,19 @@ def test_an_unreadable_dev_file_counts_as_deletions(task, caplog):
     task.dev = [type(row)(id="lost", audio_filepath="/missing.flac", duration=1, text="a b c")]
     assert tuple(task.count_dev(0, 1)) == (3, 3, 3)
     assert "lost" in caplog.text
+
+
+def test_levels_vary_over_the_range_of_gain_and_follow_the_step(task):
+    def level_db(step):
+        update = task.reader[Order(step, 0, 100, {0: [1]}, None, 0)]
+        return 20 * update.batches[0].pack.samples.abs().max().log10().item()
+
+    levels = [level_db(step) for step in range(40)]
+    assert 30 < max(levels) - min(levels) <= 40
+    assert level_db(7) == levels[7]
+
+
+def test_validation_leaves_out_whole_recordings(tmp_path):
+    rows = [Utterance(id=str(s), audio_filepath="a.wav", duration=s, text="a") for s in (3, 3600)]
+    write_manifest(tmp_path / "dev.jsonl", rows)
+    assert [row.id for row in validation_rows([tmp_path / "dev.jsonl"], 40)] == ["3"]
