@@ -38,8 +38,8 @@ def test_a_run_killed_mid_epoch_continues_with_the_same_batches(run, uninterrupt
 def test_twenty_kills_at_random_and_at_each_moment_of_a_save_leave_no_trace(run, tmp_path, tones):
     many = "optim.epochs=12", "optim.update_seconds=6", EVERY_UPDATE  # more snapshots than are kept
     whole, rng = Run(tmp_path / "whole", *tones).finish(*many), random.Random(0)
-    steps = sorted(rng.choices(range(2, 19), k=15))
-    kills = [("kill_within_update", step, rng.uniform(0, 0.03)) for step in steps]
+    # One kill for each update: however fast the machine, none can pass the saves aimed at below.
+    kills = [("kill_within_update", step, rng.uniform(0, 0.03)) for step in range(2, 17)]
     moments = [(22, "logged"), (22, "snapshot"), (22, "half written"), (24, "renamed")]
     in_saves = [("kill_during_save", *moment) for moment in [(1, "half written"), *moments]]
     for kill in [in_saves[0], *kills, *in_saves[1:]]:
