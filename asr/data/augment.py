@@ -23,6 +23,13 @@ class AugmentConfig(Settings, frozen=True):
     frequency_mask_bins: Count = 27  # the widest
     time_masks: Count = 10
     time_mask_share: Share = 0.05  # the longest, as a share of the utterance
+    # Masks and gain keep a new model on CTC's first plateau, so they can wait for some updates.
+    start_step: Count = 0
+
+    def at_step(self, step: int) -> "AugmentConfig":
+        if step >= self.start_step:
+            return self
+        return msgspec.structs.replace(self, gain_db=0.0, frequency_masks=0, time_masks=0)
 
 
 class SpecMasks(NamedTuple):

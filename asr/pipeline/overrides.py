@@ -60,6 +60,7 @@ def _refuse_unused(
     lm, rescore = values["lm"], values["rescore"]
     if values["init"]:
         _refuse(typed("pretrain") if values["pretrain"] else set(), "init= replaces pretraining")
+        _refuse(typed("augment.start_step"), "fine-tuning augments from its first update")
     elif not (values["pretrain"] or in_table):
         _refuse(groups & {"finetune", "pretrained_name"}, "that needs init= or pretrain=true")
     if values["tokenizer"]["kind"] == "char":

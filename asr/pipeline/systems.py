@@ -44,7 +44,9 @@ def plan_systems(recipes: Sequence[RecipeConfig]) -> dict[str, System]:
             add(recipe.pretrained_name, System(recipe, _full_context(training), None))
         if recipe.pretrain or recipe.init:
             optim = replace(training.optim, **msgspec.structs.asdict(recipe.finetune))
-            training = replace(training, optim=optim)
+            training = replace(
+                training, optim=optim, augment=replace(training.augment, start_step=0)
+            )
         add(
             recipe.name,
             System(recipe, training, recipe.pretrained_name if recipe.pretrain else None),

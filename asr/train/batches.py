@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from asr.data.audio import read_utterance
 from asr.data.augment import draw_masks
@@ -35,7 +36,8 @@ class UpdateReader:
 
     def __getitem__(self, order: Order) -> Update:
         grid = self.config.model.grid
-        chunking = self.config.chunking.draw(order.rng(CHUNKING), grid, order.longest_slots)
+        config = replace(self.config, augment=self.config.augment.at_step(order.step))
+        chunking = config.chunking.draw(order.rng(CHUNKING), grid, order.longest_slots)
         batches, loaded, unreadable = [], [], []
         for rows in order.packs.values():
             examples = []
@@ -46,11 +48,9 @@ class UpdateReader:
                 except UserError as error:
                     unreadable.append(str(error))
                     continue
-                gain = 10 ** (
-                    self.config.augment.gain_db * order.rng(GAIN, row).uniform(-1, 1) / 20
-                )
+                gain = 10 ** (config.augment.gain_db * order.rng(GAIN, row).uniform(-1, 1) / 20)
                 examples.append(Example(gain * waveform, tokens, order.rng(MASKS, row)))
-            batches.append(make_batch(examples, self.config, chunking, order.capacity))
+            batches.append(make_batch(examples, config, chunking, order.capacity))
             loaded += examples
         seconds = sum(len(example.waveform) for example in loaded) / grid.rate
         count = sum(len(example.tokens) + 1 for example in loaded)

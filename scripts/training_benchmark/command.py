@@ -37,6 +37,7 @@ class Command:
             f"data.train={manifest}",
             f"exp={self.exp}",
             "model=12x512x8",
+            "augment.start_step=0",
             "tokenizer.kind=bpe",
             "optim.epochs=10000",
             "optim.lr=0.0005",

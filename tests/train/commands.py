@@ -20,6 +20,7 @@ DEV_SECONDS = (0.5, 0.9, 0.4, 1.2, 0.6, 0.7, 0.8)
 UPDATES_PER_EPOCH = 3
 TINY = [
     "model=2x64x4",
+    "augment.start_step=0",
     "model.layers=1",
     "model.width=32",
     "model.feed_forward=32",

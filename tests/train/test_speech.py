@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 
 from asr.data.audio import read_utterance
 from asr.data.manifest import Utterance, write_manifest
@@ -69,3 +70,14 @@ def test_validation_leaves_out_whole_recordings(tmp_path):
     rows = [Utterance(id=str(s), audio_filepath="a.wav", duration=s, text="a") for s in (3, 3600)]
     write_manifest(tmp_path / "dev.jsonl", rows)
     assert [row.id for row in validation_rows([tmp_path / "dev.jsonl"], 40)] == ["3"]
+
+
+def test_masks_and_gain_wait_for_their_start(task):
+    config = task.config
+    task.reader.config = replace(config, augment=replace(config.augment, start_step=5))
+    first, before, after = (
+        task.reader[Order(n, 0, 100, {0: [1]}, None, 0)].batches[0] for n in (0, 4, 5)
+    )
+    assert torch.equal(first.pack.samples, before.pack.samples)
+    assert not any(mask.any() for mask in before.masks)
+    assert after.masks.frequency.any() and not torch.equal(after.pack.samples, before.pack.samples)
