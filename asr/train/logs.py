@@ -85,7 +85,10 @@ class ProgressReport(lightning.Callback):
         elif not self.bar.disable or now - self.logged_at < 60:
             return
         self.logged_at = now
-        log.info(status)
+        if self.bar.disable:
+            log.info(status)
+        else:  # the log would write into the bar's line
+            self.bar.console.out(status, highlight=False)
 
     def teardown(self, *_: Any, **__: Any) -> None:
         if not self.bar.disable:
