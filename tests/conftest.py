@@ -11,6 +11,14 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
 
+TRAINED_SETTINGS = [
+    "pretrain=false",
+    "optim.epochs=6",
+    "augment.gain_db=0",
+    "tune.lm_weights=[0.5]",
+    "tune.word_bonuses=[1]",
+]
+
 
 @pytest.fixture(scope="session")
 def real_data():
@@ -32,13 +40,6 @@ def trained(tmp_path_factory):
 
     base = tmp_path_factory.getbasetemp()
     exp = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "trained"
-    settings = [
-        "pretrain=false",
-        "optim.epochs=6",
-        "augment.gain_db=0",
-        "tune.lm_weights=[0.5]",
-        "tune.word_bonuses=[1]",
-    ]
     with FileLock(f"{exp}.lock"):
-        assert main(["run", "demo", f"exp={exp}", "--to", "tune", *settings]) == 0
+        assert main(["run", "demo", f"exp={exp}", "--to", "tune", *TRAINED_SETTINGS]) == 0
     return exp

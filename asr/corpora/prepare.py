@@ -12,7 +12,7 @@ from asr.corpora.conventions import CONVENTIONS, single_spaced
 from asr.corpora.corpus import Corpus, DatasetConfig, corpus_class
 from asr.corpora.digests import digest, fingerprint, listing
 from asr.corpora.findings import Findings, report
-from asr.data.manifest import Utterance, write_manifest
+from asr.data.manifest import Utterance, relative_to, write_manifest
 from asr.errors import UserError
 from asr.files import atomic, read_lines, remove, write_json
 
@@ -141,13 +141,8 @@ def _read(corpus: Corpus, split: str, work: Path, held_out: bool) -> Checked:
 
 
 def _write(name: str, rows: list[Utterance], out: Path) -> Split:
-    """Audio under `out` is named relative to it, so that the folder can be moved."""
-    manifest, prefix = f"{name}.jsonl", f"{out}/"
-    movable = (
-        msgspec.structs.replace(row, audio_filepath=row.audio_filepath.removeprefix(prefix))
-        for row in rows
-    )
-    write_manifest(out / manifest, movable)
+    manifest = f"{name}.jsonl"
+    write_manifest(out / manifest, (relative_to(out, row) for row in rows))
     seconds = round(sum(row.duration for row in rows), 3)
     return Split(name, manifest, len(rows), seconds, fingerprint(rows))
 

@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention import sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
+
+from asr.kernels.attention import DENSE_BACKENDS
 
 _SHORTEST_IN_GROUP = 0.75  # as a share of its longest
 
@@ -36,7 +38,7 @@ def relative_attention(q: Tensor, k: Tensor, v: Tensor, visible: Tensor, terms: 
     index = (queries - 1 - rows[:, None] + columns).expand(*by_distance.shape[:3], keys)
     bias = by_distance.gather(3, index).masked_fill(~visible, -torch.inf)
     q, k, v = (x.transpose(1, 2) for x in ((q + terms.content_bias).to(k.dtype), k, v))
-    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+    with sdpa_kernel(DENSE_BACKENDS):
         return scaled_dot_product_attention(q, k, v, bias).transpose(1, 2)
 
 

@@ -1,8 +1,12 @@
 """The attention decoder, which shapes the encoder in training and can rescore hypotheses."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from asr.data.tokenizer import BLANK, END
 from asr.model.attention import sinusoids
 from asr.model.config import ModelConfig
 from asr.model.dropout import Dropout
@@ -43,3 +47,11 @@ class Decoder(nn.Module):
         for layer in self.layers:
             x = layer(x, memory, future, memory_key_padding_mask=padding, tgt_is_causal=True)
         return self.output(self.norm(x))
+
+
+def pad_tokens(texts: Sequence[Sequence[int]]) -> Tensor:
+    """[batch, tokens + 2]: END, the text, END, then BLANK."""
+    tokens = np.full((len(texts), max(map(len, texts)) + 2), BLANK)
+    for row, text in zip(tokens, texts, strict=True):
+        row[: len(text) + 2] = [END, *text, END]
+    return torch.from_numpy(tokens)

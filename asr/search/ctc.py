@@ -1,8 +1,6 @@
 """CTC prefix beam search with shallow fusion of an n-gram LM of words or pieces."""
 
 import math
-import os
-import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -10,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from asr.cores import usable_cores
 from asr.errors import UserError
 from asr.lm.ngram import NgramLM
 from asr.search.greedy import GreedyBeam
@@ -111,6 +110,5 @@ class PrefixSearch:
         self, log_probs: Sequence[np.ndarray], n_best: int = 1
     ) -> list[list[Hypothesis]]:
         """`decode` for each utterance, on all the cores that this process may use."""
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-        with ThreadPoolExecutor(cores) as threads:
+        with ThreadPoolExecutor(usable_cores()) as threads:
             return list(threads.map(partial(self.decode, n_best=n_best), log_probs))

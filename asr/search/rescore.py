@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from asr.data.text_index import MAX_SENTENCE_TOKENS
-from asr.data.tokenizer import BLANK, END, Tokenizer
+from asr.data.tokenizer import BLANK, Tokenizer
 from asr.lm.transformer import TransformerLM
-from asr.model.decoder import Decoder
+from asr.model.decoder import Decoder, pad_tokens
 from asr.model.folder import Model, Rescoring, fill, read_weights
 from asr.search.hypothesis import Hypothesis
 
@@ -71,8 +70,7 @@ class Rescorer:
 
 @torch.inference_mode()
 def attention_log_probs(decoder: Decoder, texts: Sequence[list[int]], encoded: Tensor) -> Tensor:
-    rows = [torch.tensor([END, *text, END]) for text in texts]
-    tokens = pad_sequence(rows, batch_first=True, padding_value=BLANK).to(encoded.device)
+    tokens = pad_tokens(texts).to(encoded.device)
     logits = decoder(tokens[:, :-1], encoded.expand(len(texts), -1, -1), None)
     losses = torch.nn.functional.cross_entropy(
         logits.mT, tokens[:, 1:], ignore_index=BLANK, reduction="none"

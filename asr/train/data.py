@@ -2,8 +2,6 @@
 
 import logging
 import math
-import os
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +9,7 @@ from typing import Any
 import lightning
 from torch.utils.data import DataLoader
 
+from asr.cores import usable_cores
 from asr.data.schedule import Schedule, split_update
 from asr.kernels.attention import BLOCK_FRAMES
 from asr.train.config import TrainerConfig
@@ -62,7 +61,7 @@ class TrainingData(lightning.LightningDataModule):
         own = range(self.trainer.global_rank, self.packs, world)
         workers = self.machine.workers
         if workers is None:
-            workers = min(_usable_cores() // self.trainer.num_devices - 1, 14) if on_gpu else 0
+            workers = min(usable_cores() // self.trainer.num_devices - 1, 14) if on_gpu else 0
         capacity = self.fixed_capacity(self.packs)
         return DataLoader(
             task.reader,
@@ -83,11 +82,6 @@ class TrainingData(lightning.LightningDataModule):
         )
         if (warmup := task.optim.warmup_steps) >= total:
             log.warning("warning: the warm-up of %d steps outlasts training; shorten it", warmup)
-
-
-def _usable_cores() -> int:
-    """A Slurm job may have only a few of its node's cores. Only Linux says which."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _unchanged(update: Any) -> Update:

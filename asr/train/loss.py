@@ -11,11 +11,11 @@ from torch.nn.attention import sdpa_kernel
 
 from asr.data.augment import SpecMasks
 from asr.data.packing import Pack
-from asr.data.tokenizer import BLANK, END
+from asr.data.tokenizer import BLANK
 from asr.kernels.attention import DENSE_BACKENDS
 from asr.kernels.ctc import Transcripts, ctc_losses
 from asr.model.chunking import Chunking
-from asr.model.decoder import Decoder
+from asr.model.decoder import Decoder, pad_tokens
 from asr.model.network import Network
 from asr.train.config import LossConfig
 
@@ -27,7 +27,7 @@ class Targets(NamedTuple):
 
     frames: Tensor  # [batch, frames]: rows of the pack
     padding: Tensor  # [batch, frames]
-    tokens: Tensor  # [batch, tokens + 2]: END, the text, END, then BLANK
+    tokens: Tensor  # from `pad_tokens`
 
 
 class Batch(NamedTuple):
@@ -88,11 +88,3 @@ def group_targets(lengths: Sequence[int], texts: Texts, fewest: bool = False) ->
         padding = torch.from_numpy(positions >= counts)
         groups.append(Targets(frames, padding, pad_tokens([texts[row] for row in own])))
     return groups
-
-
-def pad_tokens(texts: Texts) -> Tensor:
-    """The `tokens` of `Targets`."""
-    tokens = np.full((len(texts), max(map(len, texts)) + 2), BLANK)
-    for row, text in zip(tokens, texts, strict=True):
-        row[: len(text) + 2] = [END, *text, END]
-    return torch.from_numpy(tokens)

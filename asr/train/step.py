@@ -57,7 +57,8 @@ def make_optimizer(network: nn.Module, config: Optimisation) -> torch.optim.Adam
     if config.name == "muon":
         parts = (part for part in network.modules() if isinstance(part, Subsampling | Encoder))
         hidden = [m.weight for part in parts for m in part.modules() if isinstance(m, nn.Linear)]
-    others = [weight for weight in network.parameters() if weight not in set(hidden)]
+    taken = set(hidden)
+    others = [weight for weight in network.parameters() if weight not in taken]
     groups: list[dict] = [
         {"params": [weight for weight in others if weight.dim() > 1]},
         {"params": [weight for weight in others if weight.dim() <= 1], "weight_decay": 0.0},

@@ -12,10 +12,10 @@ from asr.data.features import LogMel
 from asr.data.tokenizer import BLANK
 from asr.model.chunking import Chunking
 from asr.model.config import ModelConfig
-from asr.model.decoder import Decoder
+from asr.model.decoder import Decoder, pad_tokens
 from asr.train.batches import Example
 from asr.train.config import TrainingConfig
-from asr.train.loss import attention_loss, pad_tokens
+from asr.train.loss import attention_loss
 
 
 class SpeechBrain(nn.Module):

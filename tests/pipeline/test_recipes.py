@@ -18,6 +18,7 @@ from asr.data.manifest import read_manifest
 from asr.model.folder import load_model
 from asr.pipeline.compose import RECIPES
 from asr.scoring.results import read_results
+from tests.conftest import TRAINED_SETTINGS
 from tests.corpora import miniature
 from tests.corpora.miniature_wsj import write_wsj
 
@@ -179,20 +180,13 @@ def test_a_table_shares_its_pretrained_models_and_sweeps_each_row(tmp_path, run,
 
 def test_rescoring_is_tuned_tabled_and_kept_in_the_model(tmp_path, run, trained):
     exp = shutil.copytree(trained, tmp_path / "exp")
-    settings = [
-        "pretrain=false",
-        "optim.epochs=6",
-        "augment.gain_db=0",
-        "tune.lm_weights=[0.5]",
-        "tune.word_bonuses=[1]",
-    ]
     rescoring = [
         "rescore=small",
         "rescore.attention=true",
         "rescore.optim.epochs=6",
         "rescore.n_best=8",
     ]
-    assert "trained/train" not in run(exp, "run", "demo", *settings, *rescoring)
+    assert "trained/train" not in run(exp, "run", "demo", *TRAINED_SETTINGS, *rescoring)
     wers = {(r.lm, r.test_set, r.chunk_ms): r.score.wer for r in read_results(exp).results}
     assert wers["4-gram + Transformer + attention", "dev", None] <= wers["4-gram", "dev", None]
     rows = list(read_manifest(exp / "data/test.jsonl"))

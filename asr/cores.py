@@ -1,0 +1,9 @@
+"""How many CPU cores this process may use."""
+
+import os
+import sys
+
+
+def usable_cores() -> int:
+    """A Slurm job may have only a few of its node's cores. Only Linux says which."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
